@@ -1,0 +1,1 @@
+"""Perdure: LLM agents on Temporal."""

@@ -1,0 +1,76 @@
+"""Perdure's exceptions.
+
+Raised by your code:
+
+    ToolError               the call was refused and changed nothing; the model is told why
+    Fail                    the run fails
+
+Raised by Perdure:
+
+    PerdureError
+    ├── DefinitionError     an agent, graph, node or tool is declared wrongly
+    ├── SetupError          a setting, server, store or extra is missing or wrong
+    ├── InputError          a command or `Client` call was given something it cannot use
+    │   ├── NotFound        no such agent, run, session or checkpoint
+    │   └── WrongState      the run cannot take this command now
+    ├── RunError            a result was asked of a run that has none
+    └── ModelError          a person must mend it (a bad key, an empty account): the run pauses
+        ├── ModelUnavailable    an outage, a rate limit or a broken stream: the call is retried
+        └── ContextOverflow     the request is too long for the model
+"""
+
+from datetime import timedelta
+
+
+class ToolError(Exception):
+    """Tells the model that the call was refused and changed nothing."""
+
+
+class Fail(Exception):
+    """Fails the run, which undoes its writes."""
+
+
+class PerdureError(Exception):
+    """An error whose message says what happened and what to do, so it needs no traceback."""
+
+
+class DefinitionError(PerdureError):
+    pass
+
+
+class SetupError(PerdureError):
+    pass
+
+
+class InputError(PerdureError):
+    pass
+
+
+class NotFound(InputError):
+    pass
+
+
+class WrongState(InputError):
+    pass
+
+
+class RunError(PerdureError):
+    pass
+
+
+class ModelError(PerdureError):
+    pass
+
+
+class ModelUnavailable(ModelError):
+    def __init__(self, message: str, *, retry_after: timedelta | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ModelError):
+    pass
+
+
+def missing_extra(feature: str, extra: str) -> SetupError:
+    return SetupError(f"{feature} needs an optional part of Perdure. Run: pip install 'perdure[{extra}]'")

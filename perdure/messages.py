@@ -1,0 +1,102 @@
+"""A conversation, in a form that belongs to no provider."""
+
+from __future__ import annotations
+
+import base64
+import mimetypes
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+
+class Frozen(BaseModel):
+    """The base of Perdure's data."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Attachment(Frozen):
+    """An image or a PDF, with its bytes in base64."""
+
+    media_type: str
+    data: str = Field(repr=False)
+    name: str = "attachment"
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Attachment:
+        file = Path(path)
+        media_type = mimetypes.guess_type(file)[0] or "unknown"
+        if not media_type.startswith(("image/", "application/pdf")):
+            raise ValueError(f"{file.name} is neither an image nor a PDF (its type is {media_type}).")
+        return cls(media_type=media_type, data=base64.b64encode(file.read_bytes()).decode(), name=file.name)
+
+
+class ToolCall(Frozen):
+    """A model's request to run a tool. `arguments` is the text it wrote, which may not be valid JSON."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+
+
+class Native(Frozen):
+    """What one provider needs back with its own reply: reasoning items, signed thinking, signatures.
+
+    Only the adapter named by `provider` reads it. `binding` identifies the request that the items are tied
+    to, for providers that reject them anywhere else.
+    """
+
+    provider: str
+    items: tuple[JsonValue, ...] = ()
+    binding: str = ""
+
+
+class _Message(Frozen):
+    text: str = ""
+    at: datetime | None = None
+
+
+class UserMessage(_Message):
+    """What the model is told: a node's `task`, the user's own `message`, or a `note` from Perdure."""
+
+    role: Literal["user"] = "user"
+    kind: Literal["task", "message", "note"] = "message"
+    attachments: tuple[Attachment, ...] = ()
+
+
+class AssistantMessage(_Message):
+    role: Literal["assistant"] = "assistant"
+    calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+
+
+class ToolResult(_Message):
+    role: Literal["tool"] = "tool"
+    call_id: str
+    name: str
+    is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
+
+
+Message = Annotated[UserMessage | AssistantMessage | ToolResult, Field(discriminator="role")]
+
+
+class ToolSpec(Frozen):
+    """All that a model sees of a tool. `parameters` is a JSON schema of an object."""
+
+    name: str
+    description: str
+    parameters: dict[str, JsonValue]
+
+
+class Usage(Frozen):
+    """What one request to a provider used. `input_tokens` includes both kinds of cached tokens."""
+
+    model: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0

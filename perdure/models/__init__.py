@@ -1,0 +1,1 @@
+"""Language models: one file for each provider, and models that wrap models."""

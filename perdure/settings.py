@@ -1,0 +1,35 @@
+"""Perdure's own settings. Temporal and the model providers read their usual variables themselves."""
+
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from perdure.errors import SetupError
+from perdure.text import explain
+
+
+class Settings(BaseSettings):
+    """Each field is also an environment variable: `home` is `PERDURE_HOME`."""
+
+    model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Path(".perdure")
+    database_url: str | None = Field(default=None, repr=False)
+    task_queue: str = "perdure"
+    model: str | None = None
+    shutdown_grace: float = Field(default=30, ge=0)
+    history_events: int = Field(default=2000, ge=10, le=20_000)
+    previews: bool = True
+    log_level: str = "info"
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            raise SetupError(f"A PERDURE_ variable is wrong: {explain(error)}") from None
+
+    @property
+    def store_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.home.resolve() / 'store.db'}"
