@@ -1,0 +1,147 @@
+"""An Ollama to talk to, and a model in it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import ollama
+
+from perdure.embedded import weights
+from perdure.embedded.daemon import LOOPBACK, Daemon, Launch, Record
+from perdure.embedded.programs import cache_folder, find_program
+from perdure.embedded.progress import Progress, silent
+from perdure.errors import SetupError
+from perdure.text import redact
+
+# Trained for tool calls, openly licensed, and at 3.4 GB small enough for a laptop without a GPU.
+DEFAULT_MODEL = "qwen3.5:4b"
+
+PACKAGES = ("ollama >=0.24",)
+USUAL_PORT = 11434
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    pid: int
+
+
+class EmbeddedOllama:
+    """One server for all of a user's apps, with its models where Ollama usually keeps them.
+
+    A `throwaway` server, for tests, leaves the usual port alone, ends with Ctrl-C, and keeps its models in
+    Perdure's cache folder.
+    """
+
+    def __init__(self, folder: Path | None = None, *, throwaway: bool = False) -> None:
+        folder = (folder or cache_folder() / "ollama").resolve()
+        self._daemon = Daemon("ollama", folder, [0 if throwaway else USUAL_PORT], detach=not throwaway)
+        self._throwaway = throwaway
+
+    @property
+    def log(self) -> Path:
+        return self._daemon.log
+
+    def start(self, progress: Progress | None = None) -> Endpoint:
+        """Return the running server, first installing and starting it if need be."""
+        return _endpoint(self._daemon.start(lambda ports: self._launch(ports, progress or silent)))
+
+    def status(self) -> Endpoint | None:
+        record = self._daemon.status()
+        return _endpoint(record) if record else None
+
+    def stop(self) -> bool:
+        """False if it was not running. Its models stay."""
+        return self._daemon.stop()
+
+    def __enter__(self) -> Endpoint:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _launch(self, ports: Sequence[int], progress: Progress) -> Launch:
+        program = find_program("ollama", PACKAGES, progress)
+        progress("Starting Ollama", 0, 0)
+        url = f"http://{LOOPBACK}:{ports[0]}"
+        env = {"OLLAMA_NO_CLOUD": "1", **os.environ, "OLLAMA_HOST": url}
+        if self._throwaway:
+            # Several share the folder, and a starting server would prune another's import.
+            env |= {"OLLAMA_MODELS": str(cache_folder() / "test-models"), "OLLAMA_NOPRUNE": "1"}
+        return Launch([program, "serve"], env, lambda: _answers(url))
+
+
+def ensure_ollama(progress: Progress | None = None) -> str:
+    """The URL of the Ollama at OLLAMA_HOST, else of one that is running, else of one started now."""
+    if host := os.environ.get("OLLAMA_HOST"):
+        if _answers(host):
+            return _url(host)
+        raise SetupError(
+            f"No Ollama answers at OLLAMA_HOST ({redact(host)}). "
+            "Start it, or unset OLLAMA_HOST and Perdure runs one itself."
+        )
+    server, usual = EmbeddedOllama(), f"http://{LOOPBACK}:{USUAL_PORT}"
+    return usual if not server.status() and _answers(usual) else server.start(progress).url
+
+
+def ensure_model(name_or_folder: str | Path, base_url: str, progress: Progress | None = None) -> str:
+    """Put a model into an Ollama, unless it is there, and return its name there.
+
+    Takes a name in Ollama's library (`qwen3.5:4b`), a Hugging Face name (`owner/model`) or a folder of
+    safetensors. An empty name means `DEFAULT_MODEL`.
+    """
+    wanted, progress = str(name_or_folder).strip() or DEFAULT_MODEL, progress or silent
+    source = weights.recognise(wanted)
+    name = source.name if source else wanted
+    try:
+        with ollama.Client(base_url) as client:
+            if _has(client, name):
+                return name
+            if source:
+                with source.lock():
+                    if not _has(client, name):
+                        source.import_into(client, progress)
+            else:
+                for step in client.pull(name, stream=True):
+                    progress(f"Getting {name}", step.completed or 0, step.total or 0)
+    except ollama.ResponseError as error:
+        raise SetupError(
+            f"Ollama could not get the model {wanted}: {error.error}\n"
+            "Check the network and the name: one in Ollama's library, a Hugging Face name, or a folder."
+        ) from error
+    except (ConnectionError, httpx.HTTPError) as error:
+        raise SetupError(
+            f"The Ollama at {redact(base_url)} does not answer. Start it and try again."
+        ) from error
+    return name
+
+
+def _has(client: ollama.Client, name: str) -> bool:
+    try:
+        client.show(name)
+    except ollama.ResponseError as error:
+        if error.status_code == httpx.codes.NOT_FOUND:
+            return False
+        raise
+    return True
+
+
+def _url(host: str) -> str:
+    # The client alone knows all the short forms of OLLAMA_HOST, and has no public way to tell.
+    with ollama.Client(host) as client:
+        return str(client._client.base_url).rstrip("/")
+
+
+def _answers(host: str) -> bool:
+    try:
+        with ollama.Client(host, timeout=5) as client:
+            client.ps()
+    except (ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError, TypeError):
+        return False
+    return True
+
+
+def _endpoint(record: Record) -> Endpoint:
+    return Endpoint(f"http://{LOOPBACK}:{record.ports[0]}", record.pid)
