@@ -32,7 +32,8 @@ def install_packages(
     async def install() -> None:
         records = await rattler.solve([channel], packages, virtual_packages=rattler.VirtualPackage.detect())
         total = sum(record.size or 0 for record in records)
-        await rattler.install(records, prefix, reporter=_Downloads(total, report))
+        downloads = _Downloads(total, report)  # type: ignore[abstract]  # the other callbacks do nothing
+        await rattler.install(records, prefix, reporter=downloads)
         report(total, total)
 
     # The caller's thread may be running an event loop already.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ollama
 from filelock import BaseFileLock, FileLock
@@ -101,15 +102,15 @@ def recognise(wanted: str) -> Weights | None:
 def _download(repo: str, progress: Progress) -> Path:
     try:
         from huggingface_hub import snapshot_download
-        from tqdm import tqdm
+        from tqdm.asyncio import tqdm_asyncio
     except ImportError:
         raise missing_extra("A model from Hugging Face", "local") from None
 
-    class Bar(tqdm):  # type: ignore[misc]
-        def __init__(self, *args: object, **options: object) -> None:
+    class Bar(tqdm_asyncio):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
 
-        def display(self, *args: object, **options: object) -> None:
+        def display(self, *args: Any, **options: Any) -> None:
             # Of the hub's three bars, this one counts the bytes on disk.
             if self.desc.startswith("Reconstruct"):
                 progress(f"Getting {repo}", int(self.n), int(self.total or 0))
