@@ -1,15 +1,18 @@
 """From a name to a model: `provider:name`, or a role."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Mapping
+from copy import copy
 from difflib import get_close_matches
 from pkgutil import resolve_name
 
 from perdure.errors import InputError, ModelError
 from perdure.models.base import Model
+from perdure.models.prices import context_window
 from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
 
-__all__ = ["available_roles", "check_name", "register", "resolve"]
+__all__ = ["Wrapper", "available_roles", "check_name", "register", "resolve"]
 
 # Named by path, so that an SDK is imported only when its provider is first used.
 _providers: dict[str, str | Callable[[str], Model]] = {
@@ -48,10 +51,10 @@ def resolve(model: str | Model, roles: Mapping[str, str | Model] | None = None) 
 
     This may import an SDK or ask Ollama what it has, so call it in a thread.
     """
-    if isinstance(model, Model):
-        return model
-    role = model.strip().lower()
     given = {name.lower(): value for name, value in (roles or {}).items()}
+    if isinstance(model, Model):
+        return model.with_roles(given) if isinstance(model, Wrapper) else model
+    role = model.strip().lower()
     if role in given:
         return resolve(given.pop(role), given)
     if role in ROLES:
@@ -64,6 +67,40 @@ def resolve(model: str | Model, roles: Mapping[str, str | Model] | None = None) 
         if key not in _models:
             _models[key] = _build(provider, name)
         return _models[key]
+
+
+class Wrapper(Model):
+    """A model made of others. A member that is only named is resolved when it is first needed."""
+
+    def __init__(self, *members: str | Model) -> None:
+        self.members = members
+        names = (member if isinstance(member, str) else member.name for member in members)
+        self.name = f"{type(self).__name__.lower()}({', '.join(names)})"
+        self._roles: Mapping[str, str | Model] = {}
+
+    def with_roles(self, roles: Mapping[str, str | Model]) -> "Wrapper":
+        """A copy that knows the app's roles, and the smallest known context among its members."""
+        bound = copy(self)
+        bound._roles = roles
+        windows = (_window(member, dict(roles)) for member in self.members)
+        bound.context_window = min(filter(None, windows), default=None)
+        return bound
+
+    async def resolved(self, member: str | Model) -> Model:
+        if isinstance(member, Model) and not isinstance(member, Wrapper):
+            return member
+        return await asyncio.to_thread(resolve, member, self._roles)
+
+
+def _window(member: str | Model, roles: dict[str, str | Model]) -> int | None:
+    if isinstance(member, Model):
+        return resolve(member, roles).context_window
+    if (role := member.strip().lower()) in roles:
+        return _window(roles.pop(role), roles)
+    if not (spec := available_roles().get(role) if role in ROLES else member):
+        return None
+    built = _models.get(key := _split(spec))
+    return built.context_window if built else context_window(":".join(key))
 
 
 def _build(provider: str, name: str) -> Model:
@@ -92,6 +129,6 @@ def _hint(spec: str, provider: str, name: str | None) -> str:
         return f" Did you mean {before.lower()}:{after}?"
     if name is None and family in _providers:
         return f" Did you mean {family}:{spec}?"
-    if close := get_close_matches(provider, [*ROLES, *_bare] if name is None else list(_providers), 1):
+    if close := get_close_matches(provider, [*ROLES, *_bare] if name is None else list(_providers), 1, 0.75):
         return f" Did you mean {close[0]}{f':{name}' if name else ''}?"
     return ""

@@ -1,0 +1,120 @@
+"""JSON schemas, cut to what providers can read."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+Schema = dict[str, Any]
+
+_ONE = ("items", "additionalProperties", "propertyNames", "not")
+_MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
+_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+_NOT_STRICT = {"allOf", "not", "prefixItems", "patternProperties", "propertyNames", "uniqueItems"}
+_SHAPES = {"type", "anyOf", "oneOf", "enum", "const", "$ref"}
+_STRICT_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+
+# Definitions that refer to one another would otherwise grow exponentially.
+_MOST_EXPANSIONS = 200
+
+
+def inline(schema: Schema) -> Schema:
+    """The schema without `$ref`, which Ollama and others drop. Recursion is spelled out two levels deep."""
+    expansions = count()
+
+    def expand(node: Schema, path: tuple[str, ...]) -> Schema:
+        node = _without(node, "$defs", "definitions", "$schema", "discriminator")
+        if not isinstance(ref := node.pop("$ref", None), str):
+            return _rebuild(node, lambda child: expand(child, path))
+        target = _follow(schema, ref)
+        if path.count(ref) < 2 and (not path or next(expansions) < _MOST_EXPANSIONS):
+            return expand(target | node, (*path, ref))
+        name = target.get("title") or ref.rpartition("/")[2]
+        kind = {"type": target["type"]} if "type" in target else {}
+        return kind | {"description": f"A nested {name}, of the same shape."}
+
+    return expand(simplified(schema), ())
+
+
+def simplified(schema: Schema) -> Schema:
+    """The schema without look-around patterns (pydantic's Decimal has one), which no decoder compiles."""
+    if any(mark in str(schema.get("pattern")) for mark in ("(?=", "(?!", "(?<")):
+        schema = _without(schema, "pattern")
+    return _rebuild(schema, simplified)
+
+
+def can_be_strict(schema: Schema) -> bool:
+    """Whether closing every object keeps the meaning: it would leave a `dict[str, int]` always empty."""
+    return schema.get("type") == "object" and not any(
+        node.keys() & _NOT_STRICT
+        or not node.keys() & _SHAPES
+        or (node.get("type") == "object" and node.get("additionalProperties", "properties" not in node))
+        for node in _nodes(schema)
+    )
+
+
+def strict(schema: Schema) -> Schema:
+    """The schema as OpenAI's strict mode wants it: closed objects, with every property required."""
+    if "$ref" in schema:
+        return {"$ref": schema["$ref"]}
+    node = _without(_rebuild(schema, strict), "default", "discriminator")
+    if "oneOf" in node:
+        node["anyOf"] = node.pop("oneOf")
+    if node.get("format") not in _STRICT_FORMATS:
+        node.pop("format", None)
+    if node.get("type") == "object":
+        node |= {"required": list(node.setdefault("properties", {})), "additionalProperties": False}
+    return node
+
+
+def openai_format(schema: Schema) -> Schema:
+    schema = simplified(schema)
+    is_strict = can_be_strict(schema)
+    return {"name": "reply", "schema": strict(schema) if is_strict else schema, "strict": is_strict}
+
+
+def asking_for(schema: Schema, instructions: str) -> str:
+    """Instructions that ask for the schema in words, for a provider that cannot enforce it."""
+    request = f"Reply with JSON alone, which fits this schema:\n{json.dumps(schema, ensure_ascii=False)}"
+    return instructions if request in instructions else f"{instructions}\n\n{request}".strip()
+
+
+def _rebuild(node: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    def each(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    rebuilt = dict(node)
+    for key, value in node.items():
+        if key in _ONE:
+            rebuilt[key] = each(value)
+        elif key in _MANY and isinstance(value, list):
+            rebuilt[key] = [each(child) for child in value]
+        elif key in _NAMED and isinstance(value, dict):
+            rebuilt[key] = {name: each(child) for name, child in value.items()}
+    return rebuilt
+
+
+def _nodes(schema: Schema) -> Iterator[Schema]:
+    pending = [schema]
+
+    def note(child: Schema) -> Schema:
+        pending.append(child)
+        return child
+
+    while pending:
+        yield _rebuild(pending.pop(), note)
+
+
+def _follow(root: Schema, ref: str) -> Schema:
+    """What a reference within the schema points at. Any other reference allows anything."""
+    start, *steps = ref.split("/")
+    node: Any = root if start == "#" else {}
+    for step in steps:
+        if isinstance(node, list):
+            node = {str(index): child for index, child in enumerate(node)}
+        node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+    return simplified(node) if isinstance(node, dict) else {}
+
+
+def _without(node: Schema, *keys: str) -> Schema:
+    return {key: value for key, value in node.items() if key not in keys}
