@@ -145,13 +145,15 @@ def _replay(message: AssistantMessage, items: Sequence[Any], *, same_model: bool
     kept = list(items)
     while kept and kept[-1]["type"] == "reasoning":
         kept.pop()
-    whole = same_model and all(item.get("encrypted_content") for item in kept if item["type"] == "reasoning")
+    sealed = all(item.get("encrypted_content") for item in kept if item["type"] == "reasoning")
+    blank = any(not _text([item]).strip() for item in kept if item["type"] == "message")
+    whole = same_model and sealed and not blank
     calls = iter(message.calls)
     for item in kept:
         if item["type"] == "function_call":
             yield (item if whole else {}) | _call(next(calls))
         elif whole:
             yield item
-        elif text := _text([item]):
+        elif (text := _text([item])).strip():
             phase = {"phase": item["phase"]} if item.get("phase") else {}
             yield {"role": "assistant", "content": text, **phase}

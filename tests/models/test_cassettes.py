@@ -80,7 +80,7 @@ async def test_responses_gives_parallel_calls():
     cassette = Cassette("openai", "model_retry")
     first, _ = await cassette.play()
     assert calls(first) == [("get_location", {"loc_name": name}) for name in ("Londos", "London")]
-    assert cassette.sent[1]["input"][1:3] == cassette.recorded[1]["input"][1:3]
+    assert cassette.sent[1]["input"][1:3] == cassette.recorded[1]["input"][2:4]
 
 
 async def test_responses_streams_a_call_and_then_text():
