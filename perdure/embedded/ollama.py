@@ -20,6 +20,7 @@ DEFAULT_MODEL = "qwen3.5:4b"
 
 PACKAGES = ("ollama >=0.24",)
 USUAL_PORT = 11434
+SMALL = 3_000_000_000  # parameters
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,14 @@ def ensure_model(name_or_folder: str | Path, base_url: str, progress: Progress |
             f"The Ollama at {redact(base_url)} does not answer. Start it and try again."
         ) from error
     return name
+
+
+def trained_for_tools(name: str, base_url: str) -> bool:
+    """Whether a model can be left to write its own tool calls, as far as its template and size tell."""
+    with ollama.Client(base_url) as client:
+        model = client.show(name)
+    parameters = (model.modelinfo or {}).get("general.parameter_count", SMALL)
+    return "tools" in (model.capabilities or ()) and parameters >= SMALL
 
 
 def _has(client: ollama.Client, name: str) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from perdure.embedded import ollama as embedded
 from perdure.embedded import programs, weights
 from perdure.embedded.daemon import LOOPBACK
-from perdure.embedded.ollama import EmbeddedOllama, ensure_model, ensure_ollama
+from perdure.embedded.ollama import EmbeddedOllama, ensure_model, ensure_ollama, trained_for_tools
 from perdure.errors import SetupError
 from tests.fixtures.ollama import SMOLLM
 
@@ -86,6 +86,14 @@ def test_a_hugging_face_model_takes_tools_and_is_imported_once(smollm):
     steps = []
     assert ensure_model(SMOLLM, url, lambda *step: steps.append(step)) == name
     assert steps == []
+
+
+@pytest.mark.ollama
+def test_a_small_model_is_not_left_to_write_its_own_calls(smollm, monkeypatch):
+    url, name = smollm
+    assert not trained_for_tools(name, url)
+    monkeypatch.setattr(embedded, "SMALL", 100_000_000)
+    assert trained_for_tools(name, url)
 
 
 @pytest.mark.ollama
