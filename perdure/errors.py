@@ -10,9 +10,11 @@ Raised by Perdure:
     PerdureError
     ├── DefinitionError     an agent, graph, node or tool is declared wrongly
     ├── SetupError          a setting, server, store or extra is missing or wrong
+    │   └── Unreachable     the store or Temporal does not answer
     ├── InputError          a command or `Client` call was given something it cannot use
     │   ├── NotFound        no such agent, run, session or checkpoint
     │   └── WrongState      the run cannot take this command now
+    │       └── WritesStand     a fork might repeat writes
     ├── RunError            a result was asked of a run that has none
     └── ModelError          a person must mend it (a bad key, an empty account): the run pauses
         ├── ModelUnavailable    an outage, a rate limit or a broken stream: the call is retried
@@ -42,6 +44,10 @@ class SetupError(PerdureError):
     pass
 
 
+class Unreachable(SetupError):
+    pass
+
+
 class InputError(PerdureError):
     pass
 
@@ -51,6 +57,10 @@ class NotFound(InputError):
 
 
 class WrongState(InputError):
+    pass
+
+
+class WritesStand(WrongState):
     pass
 
 

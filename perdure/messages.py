@@ -59,11 +59,15 @@ class _Message(Frozen):
 
 
 class UserMessage(_Message):
-    """What the model is told: a node's `task`, the user's own `message`, or a `note` from Perdure."""
+    """What the model is told: a node's `task`, the user's own `message`, or a `note` from Perdure.
+
+    A note that stands in for an earlier call `retells` it. That is never stored.
+    """
 
     role: Literal["user"] = "user"
     kind: Literal["task", "message", "note"] = "message"
     attachments: tuple[Attachment, ...] = ()
+    retells: tuple[ToolCall, ToolResult] | None = Field(default=None, exclude=True, repr=False)
 
 
 class AssistantMessage(_Message):

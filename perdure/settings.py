@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
+from dotenv import load_dotenv
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from perdure.errors import SetupError
 from perdure.text import explain
+
+
+def load_env_file() -> None:
+    """Add the variables of `.env` in the current folder to those that are set."""
+    load_dotenv(".env", encoding="utf-8-sig")
 
 
 class Settings(BaseSettings):
@@ -20,8 +26,10 @@ class Settings(BaseSettings):
     model: str | None = None
     shutdown_grace: float = Field(default=30, ge=0)
     history_events: int = Field(default=2000, ge=10, le=20_000)
+    session_idle: float = Field(default=600, gt=0)
+    ui_url: str | None = None
     previews: bool = True
-    log_level: str = "info"
+    log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error|critical)$")
 
     @classmethod
     def load(cls) -> "Settings":

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from perdure.models.anthropic import Anthropic
     from perdure.models.bedrock import Bedrock
     from perdure.models.chat import OpenAIChat
+    from perdure.models.constrained import Constrained
     from perdure.models.ollama import Ollama
     from perdure.models.openai import OpenAI
     from perdure.models.presets import DeepSeek, Gemini, Mistral, OpenRouter
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Anthropic", "Bedrock", "DeepSeek", "Fallback", "Gemini", "InvalidOutput", "Limited", "Mistral", "Model",
     "ModelParams", "Ollama", "OpenAI", "OpenAIChat", "OpenRouter", "Price", "Request", "Response", "Router",
-    "Structured", "structured",
+    "Constrained", "Structured", "structured",
 ]  # fmt: skip
 
 # An SDK takes up to a second to import, so each waits until it is named.
 _LAZY = {
     "Anthropic": "anthropic",
     "Bedrock": "bedrock",
+    "Constrained": "constrained",
     "Ollama": "ollama",
     "OpenAI": "openai",
     "OpenAIChat": "chat",

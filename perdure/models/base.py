@@ -55,6 +55,7 @@ class Response(Frozen):
 class Model(ABC):
     name: str = "custom"
     context_window: int | None = None
+    notice: str | None = None  # said once in each run that uses this model
 
     @abstractmethod
     async def complete(self, request: Request) -> Response:

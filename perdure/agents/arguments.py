@@ -1,0 +1,77 @@
+"""A tool's parameters: the schema that a model sees, and the check of what it sends."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from perdure.agents.functions import Function
+from perdure.errors import DefinitionError
+from perdure.text import explain
+
+
+class BadArguments(ValueError):
+    """Says, for the model, what is wrong with a call."""
+
+
+class Arguments(ABC):
+    schema: dict[str, Any]
+
+    @abstractmethod
+    def parse(self, text: str) -> dict[str, JsonValue]:
+        """Check what a model wrote, and give the exact arguments to store. Raises `BadArguments`."""
+
+    @abstractmethod
+    def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
+        """The stored arguments as the values to call the tool with."""
+
+
+class TypedArguments(Arguments):
+    """Arguments that pydantic validates against type hints."""
+
+    def __init__(self, function: Function, descriptions: dict[str, str]) -> None:
+        # Fields go by alias, since a parameter may be called `schema`, `json` or `_private`.
+        fields: dict[str, Any] = {}
+        for index, (name, parameter) in enumerate(function.parameters.items()):
+            described = [Field(description=descriptions[name])] if name in descriptions else []
+            hint = Annotated[(function.hint(name), *described, Field(alias=name))]  # type: ignore[valid-type]
+            fields[f"p{index}"] = (hint, ... if parameter.default is parameter.empty else parameter.default)
+        self._names = list(function.parameters)
+        try:
+            self._model: type[BaseModel] = create_model(
+                function.name, __config__=ConfigDict(extra="forbid"), **fields
+            )
+            self.schema = self._model.model_json_schema(schema_generator=Untitled)
+        except PydanticUserError as error:
+            raise DefinitionError(f"{function.name}: a parameter is not JSON data. {error.message}") from None
+        del self.schema["title"]
+
+    def parse(self, text: str) -> dict[str, JsonValue]:
+        try:
+            values = self._model.model_validate_json(text.strip() or "{}")
+        except ValidationError as error:
+            raise BadArguments(explain(error)) from None
+        stored = values.model_dump(mode="json", round_trip=True, warnings=False)
+        return dict(zip(self._names, stored.values(), strict=True))
+
+    def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
+        values = self._model.model_validate(stored, strict=False, by_name=True)
+        return {name: value for name, (_, value) in zip(self._names, values, strict=True)}
+
+
+class Untitled(GenerateJsonSchema):
+    """Leaves out fields' titles, which repeat their names at a cost in tokens."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def portable_name(name: str) -> str:
+    """A name that every provider accepts for a tool. Names that differ stay different."""
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        return name
+    digest = hashlib.sha256(ascii(name).encode()).hexdigest()[:6]
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name[:57])}_{digest}"

@@ -1,0 +1,101 @@
+"""What a tool or a code node knows of its run. A model can neither see nor set any of it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+from pydantic import JsonValue
+
+from perdure.agents.shapes import Shape
+
+if TYPE_CHECKING:
+    from perdure.events import EventKind
+    from perdure.memory.history import History
+    from perdure.memory.policy import Compression
+    from perdure.models.base import Model
+    from perdure.store import Store
+
+T = TypeVar("T")
+
+STORAGE_LIMIT = 256_000
+LABEL_LIMIT = 100
+
+
+class Key(Generic[T]):
+    """Names one typed value in a run's storage."""
+
+    def __init__(self, name: str, type: type[T], default: T) -> None:
+        self.name = name
+        self.shape: Shape[T] = Shape(type, f"Key {name}")
+        self.default = self.shape.check(default)
+
+
+class Services(Protocol):
+    """What the engine lends to a step."""
+
+    @property
+    def store(self) -> Store: ...
+
+    def history(self) -> History: ...
+
+    def model(self, name: str | Model | None) -> Model: ...
+
+    def report(
+        self, kind: EventKind, text: str = "", *, name: str = "", data: dict[str, JsonValue] | None = None
+    ) -> None: ...
+
+
+@dataclass
+class Context:
+    """To try a tool outside a run, make one yourself: `Context(user="ada", idempotency_key="k1")`."""
+
+    user: str = "default"
+    session: str | None = None
+    run_id: str = ""
+    idempotency_key: str = ""  # the same on every attempt of this step, and on no other step
+    attempt: int = 1
+    storage: dict[str, JsonValue] = field(default_factory=dict, repr=False)
+    label: str | None = field(default=None, repr=False)
+    compression: Compression | None = field(default=None, repr=False)
+    engine: Services | None = field(default=None, repr=False)
+
+    @property
+    def services(self) -> Services:
+        if self.engine is None:
+            raise RuntimeError("This Context was made outside a run, so it has no history, models or store.")
+        return self.engine
+
+    @property
+    def history(self) -> History:
+        """The conversation so far."""
+        return self.services.history()
+
+    def model(self, name: str | Model | None = None) -> Model:
+        """A model (by default the agent's) whose cost is charged to this run."""
+        return self.services.model(name)
+
+    def note(self, text: str) -> None:
+        """Add a line to the run's events, for whoever follows it."""
+        self.services.report("note", text)
+
+    def get(self, key: Key[T]) -> T:
+        return key.shape.load(self.storage.get(key.name, key.default))
+
+    def set(self, key: Key[T], value: T) -> None:
+        """Keep a value for later steps. It counts once this step succeeds, and rolls back with the run."""
+        storage = self.storage | {key.name: key.shape.check(value)}
+        if len(json.dumps(storage)) > STORAGE_LIMIT:
+            raise ValueError(f"Setting {key.name} takes the run's storage past {STORAGE_LIMIT:,} bytes.")
+        self.storage = storage
+
+    def checkpoint(self, label: str) -> None:
+        """Label the checkpoint that follows this step."""
+        if not 0 < len(label) <= LABEL_LIMIT or not label.isprintable():
+            raise ValueError(f"A checkpoint's label has 1 to {LABEL_LIMIT} printable characters.")
+        self.label = label
+
+    def compress(self, method: Compression) -> None:
+        """Compress the conversation when this code node returns."""
+        self.compression = method

@@ -1,0 +1,72 @@
+"""Reading users' functions: their hints, their docstrings, and what to pass them."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, get_type_hints
+
+from perdure.agents.context import Context
+from perdure.errors import DefinitionError
+
+
+class Function:
+    """A user's function. Perdure supplies `self` and its `Context`; the other parameters are its own."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.call = function
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        try:
+            self.hints = get_type_hints(function, include_extras=True)
+        except NameError as error:
+            raise DefinitionError(f"{self.name}: a type hint cannot be resolved: {error}.") from None
+        parameters = inspect.signature(function).parameters
+        for parameter in parameters.values():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise DefinitionError(f"{self.name}: parameter {parameter} cannot be passed by name.")
+        self.is_method = "self" in parameters
+        self.contexts = [name for name in parameters if self._is_context(name)]
+        self.parameters = {n: p for n, p in parameters.items() if n != "self" and n not in self.contexts}
+
+    def _is_context(self, name: str) -> bool:
+        return self.hints.get(name, Context if name == "ctx" else None) in (Context, Context | None)
+
+    def hint(self, name: str) -> Any:
+        if name not in self.hints:
+            what = "its result" if name == "return" else f"parameter {name}"
+            raise DefinitionError(f"{self.name}: {what} needs a type hint.")
+        return self.hints[name]
+
+    def only_parameter(self) -> str:
+        if len(self.parameters) != 1:
+            raise DefinitionError(f"{self.name} must take one input, not {len(self.parameters)}.")
+        return next(iter(self.parameters))
+
+    def must_bind(self, names: Collection[str], role: str) -> None:
+        for name, parameter in self.parameters.items():
+            if name not in names and parameter.default is parameter.empty:
+                known = ", ".join(["ctx", *names])
+                raise DefinitionError(f"{role} takes {name}, but can only take: {known}.")
+
+    def __call__(self, ctx: Context, values: Mapping[str, Any], instance: object = None) -> Any:
+        """Call it with those of `values` that it names."""
+        own = {name: values[name] for name in self.parameters if name in values}
+        owner = {"self": instance} if self.is_method else {}
+        return self.call(**owner, **dict.fromkeys(self.contexts, ctx), **own)
+
+    def documentation(self) -> tuple[str, dict[str, str]]:
+        """Its description and that of each parameter, from a Google, NumPy or Sphinx docstring."""
+        import griffe
+
+        text = inspect.getdoc(self.call) or ""
+        styles: list[griffe.DocstringStyle] = ["google", "numpy", "sphinx"]
+        for style in styles:
+            sections = griffe.parse(griffe.Docstring(text), style, warnings=False)
+            described = {
+                parameter.name: parameter.description
+                for section in sections
+                if isinstance(section, griffe.DocstringSectionParameters)
+                for parameter in section.value
+            }
+            if described:
+                prose = (s.value for s in sections if isinstance(s, griffe.DocstringSectionText))
+                return "\n\n".join(prose), described
+        return text, {}

@@ -1,0 +1,78 @@
+"""Nodes made of nodes: a `Strategy` visits them one after another, a `Fanout` all at once.
+
+The methods here run in the `route` activity, in a thread. They may run twice for one step, and on another
+worker each time, so all that they remember is a position: a short string.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pydantic import JsonValue
+
+from perdure.agents.context import Context
+from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.errors import Fail
+
+if TYPE_CHECKING:
+    from perdure.agents.agent import Agent
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Run this node on this input. `node_at(position)` must find the node again."""
+
+    node: Node[Any, Any]
+    input: Any
+    position: str
+
+
+@dataclass(frozen=True)
+class Done:
+    output: Any
+
+
+class Notebook(Protocol):
+    """For a strategy that must remember more than a name: a record's id serves as its position."""
+
+    @property
+    def ctx(self) -> Context: ...
+
+    def write(self, record: JsonValue, after: str | None = None) -> str:
+        """Keep a record, as the next after another if one is given, and return its id."""
+
+    def read(self, id: str) -> list[JsonValue]:
+        """That record and all that it comes after, oldest first."""
+
+
+class Strategy(Node[I_contra, O_co], ABC):
+    """Answers "what next?"."""
+
+    @abstractmethod
+    def begin(self, input: Any, notebook: Notebook) -> Visit | Done: ...
+
+    @abstractmethod
+    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+        """The node at `position` gave `output`."""
+
+    def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
+        """The node at `position` failed."""
+        raise failure
+
+
+class Fanout(Node[I_contra, O_co], ABC):
+    """Runs each of its branches in a child workflow. If one fails, the others are stopped."""
+
+    limit: int = 10  # branches at once
+    agent: Agent[Any, Any] | None = None  # whose instructions and limits hold inside, if not the caller's
+    inherits_conversation: bool = True  # else branches start with an empty one
+    adopts_conversation: bool = False  # the run goes on with the last branch's
+
+    @abstractmethod
+    def split(self, input: Any) -> Sequence[Visit]: ...
+
+    @abstractmethod
+    def merge(self, input: Any, outputs: Sequence[Any]) -> Any: ...

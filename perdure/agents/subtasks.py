@@ -1,0 +1,167 @@
+"""A subtask is a node in which a model works with tools until it has a typed output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import Field
+
+from perdure.agents.answers import Answer
+from perdure.agents.arguments import TypedArguments
+from perdure.agents.context import Context
+from perdure.agents.functions import Function
+from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.shapes import Shape
+from perdure.agents.strategy import Fanout
+from perdure.agents.tools import BaseTool, Tools, by_name
+from perdure.errors import DefinitionError
+from perdure.messages import Frozen, UserMessage
+from perdure.models.base import Model, ModelParams
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+Prompt = str | UserMessage
+"""A `UserMessage` can carry images and PDFs."""
+
+Models = str | Model | Sequence[str | Model]
+"""Of several models, each takes over when the one before it keeps misbehaving."""
+
+
+class Options(TypedDict, total=False):
+    name: str
+    tools: Tools
+    model: Models
+    params: ModelParams | Mapping[str, Any]
+    instructions: str  # in place of the agent's
+    requires: Iterable[BaseTool | str]  # tools that must be called before the task may end
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int]
+    validator: Callable[..., str | None]  # takes the output, and returns a complaint if it has one
+    examples: Sequence[Any]  # of good outputs
+    patience: int  # how many useless replies in a row are answered with a nudge
+
+
+class Subtask(Node[I_contra, O_co]):
+    def __init__(
+        self, prompt: Callable[..., Prompt], output: Any, *, input: Any = None, **options: Unpack[Options]
+    ) -> None:
+        self._prompt = Function(prompt)
+        self._parameter = self._prompt.only_parameter()
+        name = options.get("name", self._prompt.name)
+        super().__init__(name, input or self._prompt.hint(self._parameter), output)
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
+        model = options.get("model", ())
+        self.models = (model,) if isinstance(model, str | Model) else tuple(model)
+        self.params = ModelParams.model_validate(options["params"]) if "params" in options else None
+        self.instructions = options.get("instructions")
+        self.requires = [_name(tool) for tool in options.get("requires", ())]
+        self.max_calls = {_name(tool): most for tool, most in options.get("max_calls", {}).items()}
+        self.patience = options.get("patience", 5)
+        self.answer = Answer(self.output)
+        self._validator = Function(options["validator"]) if "validator" in options else None
+        self._examples = [self.answer.example(example) for example in options.get("examples", ())]
+        self._kits = [each if isinstance(each, Iterable) else [each] for each in options.get("tools", ())]
+        known = by_name(chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence)), name)
+        all_known = all(isinstance(kit, Sequence) for kit in self._kits)
+        if all_known and (missing := {*self.requires, *self.max_calls} - known.keys()):
+            raise DefinitionError(f"{name} has a rule about {', '.join(sorted(missing))}, but no such tool.")
+
+    ends_with_finish = True
+
+    def tools(self) -> dict[str, BaseTool]:
+        return by_name(chain.from_iterable(self._kits), self.name)
+
+    def parts(self) -> Iterable[Node[Any, Any]]:
+        declared = chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence))
+        return [tool.node for tool in declared if isinstance(tool, AgentTool)]
+
+    def task(self, ctx: Context, input: Any) -> UserMessage:
+        prompt = self._prompt(ctx, {self._parameter: input})
+        message = prompt if isinstance(prompt, UserMessage) else UserMessage(text=prompt)
+        examples = "".join(f"\n\nAn example of a good result:\n{example}" for example in self._examples)
+        return message.model_copy(update={"kind": "task", "text": message.text + examples})
+
+    def conclude(self, input: Any, answer: Any) -> Any:
+        """The node's output, given what the model answered."""
+        return answer
+
+    def complaint(self, ctx: Context, output: Any) -> str | None:
+        if self._validator is None:
+            return None
+        complaint: str | None = self._validator(ctx, {self._validator.only_parameter(): output})
+        return complaint
+
+
+class Reply(Subtask[I_contra, O_co]):
+    """Ends at the first reply that calls no tool: text, or JSON in the provider's schema mode."""
+
+    ends_with_finish = False
+
+
+class Verdict(Frozen, Generic[In]):
+    successful: bool
+    feedback: str
+    input: In
+
+
+class Finding(Frozen):
+    successful: bool
+    feedback: str = Field(default="", description="If it was not successful, what is wrong.")
+
+
+class Verification(Subtask[In, Verdict[In]]):
+    def __init__(
+        self, prompt: Callable[..., Prompt], *, input: Any = None, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(prompt, Finding, input=input, **options)
+        self.output = Shape(Verdict.__class_getitem__(self.input.annotation), self.name)
+
+    def conclude(self, input: Any, answer: Any) -> Any:
+        return self.output.load({**dict(answer), "input": input})
+
+
+class AgentTool(BaseTool):
+    """Lets a model hand work to another agent, which runs in a child workflow."""
+
+    def __init__(self, node: Fanout[Any, Any], description: str) -> None:
+        def call(input: Any) -> None: ...
+
+        call.__annotations__["input"] = node.input.annotation
+        super().__init__(node.name, description, TypedArguments(Function(call), {}))
+        self.node = node
+
+
+class SubtaskDecorator(Protocol[O_co]):
+    @overload
+    def __call__(self, prompt: Callable[[Context, In], Prompt], /) -> Subtask[In, O_co]: ...
+    @overload
+    def __call__(self, prompt: Callable[[In], Prompt], /) -> Subtask[In, O_co]: ...
+
+
+class VerificationDecorator(Protocol):
+    @overload
+    def __call__(self, prompt: Callable[[Context, In], Prompt], /) -> Verification[In]: ...
+    @overload
+    def __call__(self, prompt: Callable[[In], Prompt], /) -> Verification[In]: ...
+
+
+def subtask(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorator[Out]:
+    """Make a node of a function that returns a prompt. It ends when the model calls `finish`."""
+    return lambda prompt: Subtask[Any, Out](prompt, output, **options)
+
+
+def model_call(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorator[Out]:
+    """Like `subtask`, but the model's plain reply is the output. Without tools, that takes one call."""
+    return lambda prompt: Reply[Any, Out](prompt, output, **options)
+
+
+def verification(**options: Unpack[Options]) -> VerificationDecorator:
+    """Make a subtask that judges its input, and gives a `Verdict` that holds it."""
+    return lambda prompt: Verification(prompt, **options)
+
+
+def _name(tool: BaseTool | str) -> str:
+    return tool if isinstance(tool, str) else tool.name

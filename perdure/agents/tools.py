@@ -1,0 +1,179 @@
+"""Tools: what a model may call."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from perdure.agents.arguments import Arguments, TypedArguments, portable_name
+from perdure.agents.context import Context
+from perdure.agents.functions import Function
+from perdure.agents.shapes import Shape
+from perdure.errors import DefinitionError
+from perdure.messages import ToolSpec
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+Duration = timedelta | float
+"""A plain number is seconds."""
+
+TIMEOUT = 300.0
+RETRIES = 2
+
+
+def seconds(duration: Duration) -> float:
+    amount = duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
+    if not 0 < amount < 100 * 365 * 86_400:
+        raise DefinitionError(f"A duration must be above zero and under a hundred years, not {duration}.")
+    return amount
+
+
+class BaseTool:
+    """Anything that a model can call."""
+
+    def __init__(self, name: str, description: str, arguments: Arguments) -> None:
+        self.name = portable_name(name)
+        self.arguments = arguments
+        self.spec = ToolSpec(name=self.name, description=description, parameters=arguments.schema)
+
+
+Tools = Iterable[BaseTool | Iterable[BaseTool]]
+"""Tools and toolkits. A toolkit is any iterable of tools; only workers read it, so it may do I/O."""
+
+
+class Tool(BaseTool, Generic[P, R]):
+    """A function that only reads, so it may be retried freely. Calling the tool calls the function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        timeout: Duration = TIMEOUT,
+        retries: int = RETRIES,
+        arguments: Arguments | None = None,
+    ) -> None:
+        """With `arguments`, the schema is not the function's: it takes them all in one dict, `arguments`."""
+        self.function = Function(function)
+        documented, parameters = self.function.documentation()
+        checked = arguments or TypedArguments(self.function, parameters)
+        super().__init__(name or self.function.name, description or documented, checked)
+        self.output: Shape[Any] = Shape(self.function.hints.get("return", Any), self.name)
+        self.timeout = seconds(timeout)
+        self.retries = retries
+        self.instance: object = None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        owner = () if self.instance is None else (self.instance,)
+        result: R = self.function.call(*owner, *args, **kwargs)
+        return result
+
+    def __get__(self, instance: object, owner: type) -> Self:
+        bound = copy.copy(self)
+        bound.instance = instance
+        return bound
+
+    def invoke(self, function: Function, ctx: Context, stored: Mapping[str, Any], **more: Any) -> Any:
+        """Call the tool's function, its approval or its undo with a call's stored arguments."""
+        values = self.arguments.load(dict(stored))
+        return function(ctx, {"arguments": values} | values | more, self.instance)
+
+
+class WriteTool(Tool[P, R]):
+    """A function that changes the world. Its calls go through the journal."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        idempotent: bool = False,
+        approval: bool | Callable[..., bool] = False,
+        approval_timeout: Duration | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(function, **options)
+        self.idempotent = idempotent
+        self.approval = Function(approval if callable(approval) else lambda: approval)
+        if inspect.iscoroutinefunction(approval):
+            raise DefinitionError(f"The approval of {self.name} must be a plain function, not an async one.")
+        self.approval.must_bind(self._names, f"The approval of {self.name}")
+        self.approval_timeout = None if approval_timeout is None else seconds(approval_timeout)
+        self.reverse: Function | None = None
+
+    @property
+    def _names(self) -> list[str]:
+        return [*{**self.arguments.schema.get("properties", {}), **self.function.parameters}]
+
+    def undo(self, function: F) -> F:
+        """Register the function that takes this write back. It may run more than once, with one key."""
+        reverse = Function(function)
+        reverse.must_bind(["result", *self._names], f"The undo of {self.name}")
+        self.reverse = reverse
+        return function
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(
+    *, name: str = ..., description: str = ..., timeout: Duration = ..., retries: int = ...
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a read tool of a function or method, sync or async."""
+    return Tool(function, **options) if function else lambda function: Tool(function, **options)
+
+
+@overload
+def write_tool(function: Callable[P, R], /) -> WriteTool[P, R]: ...
+@overload
+def write_tool(
+    *,
+    idempotent: bool = ...,
+    approval: bool | Callable[..., bool] = ...,
+    approval_timeout: Duration | None = ...,
+    name: str = ...,
+    description: str = ...,
+    timeout: Duration = ...,
+    retries: int = ...,
+) -> Callable[[Callable[P, R]], WriteTool[P, R]]: ...
+def write_tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a write tool. It is called at most once, unless it honours `ctx.idempotency_key` and says so."""
+    return WriteTool(function, **options) if function else lambda function: WriteTool(function, **options)
+
+
+class AskUser(BaseTool):
+    """Lets the model put a question to the user. `ask_user(timeout=...)` gives up after a while."""
+
+    def __init__(self, timeout: Duration | None = None) -> None:
+        def ask_user(question: str) -> None: ...
+
+        description = "Ask the user a question and wait for the answer."
+        super().__init__("ask_user", description, TypedArguments(Function(ask_user), {}))
+        self.timeout = None if timeout is None else seconds(timeout)
+
+    def __call__(self, *, timeout: Duration) -> AskUser:
+        return AskUser(timeout)
+
+
+ask_user = AskUser()
+
+
+def by_name(tools: Iterable[BaseTool], owner: str) -> dict[str, BaseTool]:
+    named: dict[str, BaseTool] = {}
+    for each in tools:
+        if not isinstance(each, BaseTool):
+            name = getattr(each, "__name__", each)
+            raise DefinitionError(f"{owner}: {name} is not a tool. Mark it with @tool or @write_tool.")
+        if isinstance(each, Tool) and each.function.is_method and each.instance is None:
+            raise DefinitionError(f"{owner}: {each.name} is a method. Take it from an instance.")
+        if each.name in ("finish", "read_result"):
+            raise DefinitionError(f"{owner}: the tool name {each.name} is Perdure's own. Choose another.")
+        if named.setdefault(each.name, each) is not each:
+            raise DefinitionError(f"{owner} has two tools called {each.name}. Give one another name.")
+    return named

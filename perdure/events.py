@@ -1,0 +1,49 @@
+"""What happens in a run. The CLI, hooks, logs and traces all read the same events."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from pydantic import JsonValue
+
+from perdure.messages import Frozen
+
+EventKind = Literal[
+    "run_started",
+    "run_ended",
+    "node_started",
+    "node_ended",
+    "model_called",
+    "model_replied",
+    "tool_called",
+    "tool_returned",
+    "answered",
+    "retrying",
+    "paused",
+    "undone",
+    "rolled_back",
+    "compressed",
+    "moderated",
+    "note",
+    "text",  # more of the reply that the model is writing
+    "discard",  # the text of this step so far is void
+]
+
+
+class Event(Frozen):
+    number: int = 0  # rises within a run; the store gives it
+    run: str
+    agent: str
+    step: str
+    kind: EventKind
+    node: str = ""
+    name: str = ""  # of the tool, the model, or the status that a run ended in
+    text: str = ""
+    at: datetime
+    since: datetime | None = None  # when the thing that has just ended began
+    visit: str = ""  # tells this pass through the node from the run's others
+    data: dict[str, JsonValue] | None = None
+
+
+Hook = Callable[[Event], object]
+"""A function, sync or async, that is told of each event once it is stored."""

@@ -1,0 +1,53 @@
+"""Reusing a model's replies."""
+
+import asyncio
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import delete, select
+
+from perdure.models.base import Model, Request, Response
+from perdure.store import Store
+from perdure.store.database import insert_new
+from perdure.store.tables import replies
+
+
+class Cached(Model):
+    """Answers from the store when the same user has sent the same request to the same model."""
+
+    def __init__(self, model: Model, store: Store, user: str, lifetime: float) -> None:
+        self.name, self.context_window = model.name, model.context_window
+        self._model, self._database, self._user, self._lifetime = model, store.database, user, lifetime
+
+    async def complete(self, request: Request) -> Response:
+        key = self._key(request)
+        fresh = select(replies.c.body).where(replies.c.key == key, replies.c.expires_at > datetime.now(UTC))
+        for row in await asyncio.to_thread(self._database.rows, fresh):
+            response = Response(**row["body"])
+            if request.stream:
+                request.stream.write(response.message.text)
+            return response
+        response = await self._model.complete(request)
+        if response.stop == "end":
+            await asyncio.to_thread(self._keep, key, response)
+        return response
+
+    def _key(self, request: Request) -> str:
+        asked = [
+            [self._user, self.name, request.instructions, request.must_call, request.schema],
+            [part.model_dump(mode="json") for part in (request.params, *request.tools)],
+            [message.model_dump(mode="json", exclude={"at"}) for message in request.messages],
+        ]
+        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+
+    def _keep(self, key: str, response: Response) -> None:
+        expires_at = datetime.now(UTC) + timedelta(seconds=self._lifetime)
+        body = response.model_dump(mode="json", exclude={"usage"})  # a hit costs nothing
+        with self._database.transaction() as connection:
+            connection.execute(delete(replies).where(replies.c.key == key))
+            insert_new(
+                connection,
+                replies,
+                [{"key": key, "user": self._user, "expires_at": expires_at, "body": body}],
+            )

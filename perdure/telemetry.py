@@ -1,0 +1,55 @@
+"""Logs."""
+
+import logging
+import sys
+
+import structlog
+from structlog.typing import EventDict
+
+from perdure.text import printable, redact
+
+log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+    logging.getLogger("perdure"),
+    wrapper_class=structlog.stdlib.BoundLogger,
+    processors=[
+        structlog.stdlib.filter_by_level,
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.format_exc_info,
+        lambda logger, name, fields: _safe(fields),
+        structlog.stdlib.render_to_log_kwargs,
+    ],
+)
+"""Writes to the standard logger `perdure`, so a program that embeds Perdure keeps its own setup."""
+
+
+def configure_logging(level: str) -> None:
+    """Send all logs to standard error: readable on a terminal, JSON elsewhere."""
+    on_terminal = sys.stderr.isatty()
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.stdlib.add_log_level,
+                structlog.stdlib.add_logger_name,
+                structlog.stdlib.ExtraAdder(),
+                structlog.processors.TimeStamper(fmt="iso"),
+                structlog.processors.format_exc_info,
+                lambda logger, name, fields: _safe(fields),
+            ],
+            processor=structlog.dev.ConsoleRenderer() if on_terminal else structlog.processors.JSONRenderer(),
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
+    logging.getLogger("perdure").setLevel(_number(level))
+    # It warns of every failed attempt with a traceback, which Perdure's own line has already explained.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+
+
+def _number(level: str) -> int:
+    return logging.getLevelNamesMapping()[level.upper()]
+
+
+def _safe(fields: EventDict) -> EventDict:
+    return {
+        key: printable(redact(value)) if isinstance(value, str) else value for key, value in fields.items()
+    }
