@@ -1,0 +1,25 @@
+"""The store: all that runs have said and done, in SQLite, PostgreSQL or MySQL."""
+
+from perdure.store.charges import Charges
+from perdure.store.checkpoints import Checkpoints
+from perdure.store.content import Content
+from perdure.store.database import Database
+from perdure.store.journal import Journal
+from perdure.store.log import EventLog
+from perdure.store.runs import Runs
+
+
+class Store:
+    """Its methods block, so async code calls them in a thread."""
+
+    def __init__(self, url: str) -> None:
+        self.database = Database(url)
+        self.runs = Runs(self.database)
+        self.content = Content(self.database)
+        self.journal = Journal(self.database)
+        self.checkpoints = Checkpoints(self.database)
+        self.events = EventLog(self.database)
+        self.charges = Charges(self.database)
+
+    def close(self) -> None:
+        self.database.engine.dispose()

@@ -1,0 +1,73 @@
+"""Removing runs from the store."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, delete, select
+
+from perdure.store.database import Database
+from perdure.store.tables import metadata, replies, runs
+
+BATCH = 500
+
+
+def prunable(database: Database, before: datetime) -> dict[str, str]:
+    """Runs that ended before a time, and that no other run or session builds on. Maps uuid to id."""
+    columns = (runs.c[name] for name in ("uuid", "id", "parent", "user", "session", "execution", "ended_at"))
+    rows = database.rows(select(*columns).order_by(runs.c.created_at))
+    parents = {row["uuid"]: row["parent"] for row in rows}
+    # A session can wake at any time, and goes on from its last turn.
+    turns = (row for row in rows if row["session"] and row["execution"] is not None)
+    last_turns = {(row["user"], row["session"]): row["uuid"] for row in turns}
+    recent = (row["uuid"] for row in rows if row["ended_at"] is None or row["ended_at"] >= before)
+    needed: set[str] = set()
+    for uuid in (*recent, *last_turns.values()):
+        while uuid and uuid not in needed:
+            needed.add(uuid)
+            uuid = parents.get(uuid)
+    return {row["uuid"]: row["id"] for row in reversed(rows) if row["uuid"] not in needed}
+
+
+def prune(database: Database, uuids: Collection[str], before: datetime) -> set[str]:
+    """Remove these runs, given newest first, unless one was rolled back or forked meanwhile."""
+    removed = set()
+    for uuid in uuids:
+        with database.transaction() as connection:
+            still_ended = delete(runs).where(runs.c.uuid == uuid, runs.c.ended_at < before)
+            deleted = connection.execute(still_ended).rowcount
+            if deleted and not connection.scalar(select(runs.c.uuid).where(runs.c.parent == uuid).limit(1)):
+                remove(connection, [uuid])
+                removed.add(uuid)
+            else:
+                connection.rollback()
+    with database.transaction() as connection:
+        connection.execute(delete(replies).where(replies.c.expires_at < datetime.now(UTC)))
+    return removed
+
+
+def forget(database: Database, user: str) -> int:
+    """Erase a user's runs, and their rows in every other table that names a user. Gives the runs' count."""
+    with database.transaction() as connection:
+        uuids = list(connection.scalars(select(runs.c.uuid).where(runs.c.user == user)))
+        for start in range(0, len(uuids), BATCH):
+            remove(connection, uuids[start : start + BATCH])
+        for table in metadata.tables.values():
+            if "user" in table.c:
+                connection.execute(delete(table).where(table.c.user == user))
+    if database.engine.dialect.name == "sqlite":
+        with database.transaction() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return len(uuids)
+
+
+def discard(database: Database, uuid: str) -> None:
+    """Remove a run that could not be started."""
+    with database.transaction() as connection:
+        remove(connection, [uuid])
+
+
+def remove(connection: Connection, uuids: list[str]) -> None:
+    connection.execute(delete(runs).where(runs.c.uuid.in_(uuids)))
+    for table in metadata.tables.values():
+        if "run" in table.c:
+            connection.execute(delete(table).where(table.c.run.in_(uuids)))

@@ -1,0 +1,121 @@
+"""Connections, and what differs between the databases."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, Table, create_engine, event, make_url
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError, TimeoutError
+
+from perdure.errors import SetupError, Unreachable, missing_extra
+from perdure.store.migrations import migrate
+from perdure.text import preview
+
+DRIVERS = {
+    "sqlite": "sqlite",
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+
+
+class Database:
+    """Connects, and brings the schema up to date, on first use."""
+
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.engine = _sqlite(self.url) if self.url.drivername == "sqlite" else _server(self.url)
+        self._migrated = False
+
+    def __str__(self) -> str:
+        return self.url.render_as_string(hide_password=True)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        try:
+            if not self._migrated:
+                migrate(self.engine)
+                self._migrated = True
+            with self.engine.begin() as connection:
+                yield connection
+        except (DBAPIError, TimeoutError) as error:
+            passing = isinstance(error, OperationalError | InterfaceError | TimeoutError)
+            cause = preview(" ".join(str(getattr(error, "orig", error)).split()))
+            if passing or getattr(error, "connection_invalidated", False):
+                raise Unreachable(f"The store at {self} does not answer: {cause}") from None
+            raise SetupError(f"The store at {self} cannot be used: {cause}") from None
+
+    def rows(self, query: Executable) -> list[dict[str, Any]]:
+        with self.transaction() as connection:
+            return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert the rows whose keys are not there yet."""
+    if not rows:
+        return
+    statement: Executable
+    if connection.dialect.name == "sqlite":
+        statement = sqlite.insert(table).on_conflict_do_nothing()
+    elif connection.dialect.name == "postgresql":
+        statement = postgresql.insert(table).on_conflict_do_nothing()
+    else:
+        statement = mysql.insert(table).on_duplicate_key_update({key.name: key for key in table.primary_key})
+    connection.execute(statement, rows)
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url.strip())
+        return parsed.set(drivername=DRIVERS[parsed.get_backend_name().lower()])
+    except (ArgumentError, KeyError, ValueError):
+        raise SetupError(
+            "PERDURE_DATABASE_URL must look like sqlite:///FILE, postgresql://USER:PASSWORD@HOST/NAME "
+            "or mysql://USER:PASSWORD@HOST/NAME."
+        ) from None
+
+
+def _sqlite(url: URL) -> Engine:
+    in_memory = url.database in (None, "", ":memory:")
+    if not in_memory:
+        Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+    engine = create_engine(
+        url,
+        poolclass=QueuePool,
+        pool_size=1 if in_memory else 8,  # each connection to memory would be a database of its own
+        max_overflow=0,
+        hide_parameters=True,
+        connect_args={"timeout": 30, "check_same_thread": False},
+    )
+    # Erased content must not linger in free pages.
+    _on_connect(engine, "PRAGMA secure_delete = ON")
+    return engine
+
+
+def _server(url: URL) -> Engine:
+    is_postgres = url.get_backend_name() == "postgresql"
+    try:
+        engine = create_engine(
+            url,
+            isolation_level="READ COMMITTED",
+            pool_size=10,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 5},
+        )
+    except ImportError:
+        raise missing_extra("This database", "postgres" if is_postgres else "mysql") from None
+    if is_postgres:
+        # A frozen worker must not keep its run's row locked.
+        _on_connect(engine, "SET idle_in_transaction_session_timeout = '5s'")
+    return engine
+
+
+def _on_connect(engine: Engine, statement: str) -> None:
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, record: object) -> None:
+        connection.execute(statement)
+        connection.commit()

@@ -1,0 +1,152 @@
+"""The journal of writes: the intent before each call, the result after it.
+
+    started ──> done ──> undone
+       │  ╲       ╰────> standing    should be undone, and cannot be
+       │   ╰──> refused              changed nothing
+       ╰──> unknown                  may have landed; an idempotent retry or an operator settles it
+
+Every change happens under the run's lock.
+"""
+
+from enum import Enum, auto
+from typing import Any, Literal
+
+from pydantic import JsonValue
+from sqlalchemy import ColumnElement, insert, select, update
+
+from perdure.messages import Frozen
+from perdure.store.database import Database
+from perdure.store.runs import Locked
+from perdure.store.tables import writes
+
+WriteState = Literal["started", "done", "refused", "unknown", "undone", "standing"]
+UNSETTLED = ("started", "unknown")
+TO_UNDO = ("done", *UNSETTLED)
+
+
+class Receipt(Frozen):
+    """All that one call of a tool gave."""
+
+    result: JsonValue = None
+    refusal: str | None = None
+    failure: str | None = None
+    storage: dict[str, JsonValue] | None = None
+    label: str | None = None
+
+
+class Write(Frozen):
+    step: str
+    root_step: int  # for a write in a branch, the root's step that holds it
+    sequence: int = 0
+    tool: str
+    place: str
+    arguments: dict[str, JsonValue]
+    state: WriteState = "started"
+    attempt: int = 1
+    in_doubt: bool = False  # an earlier attempt may have landed
+    receipt: Receipt | None = None
+    revoked_at: int | None = None  # the step at which the run decided to take it back
+
+
+class Landing(Enum):
+    """How a result came to the journal."""
+
+    ON_TIME = auto()
+    KNOWN = auto()  # another attempt with the same key came first
+    LATE = auto()  # after the run had given up waiting for it
+    EXTRA = auto()  # from an attempt declared dead, so the write has happened twice
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of(self, run: str) -> list[Write]:
+        query = select(writes).where(writes.c.run == run).order_by(writes.c.sequence)
+        return [Write(**row) for row in self._database.rows(query)]
+
+    def get(self, locked: Locked, step: str) -> Write | None:
+        return next(iter(self._where(locked, writes.c.step == step)), None)
+
+    def begin(self, locked: Locked, intent: Write, idempotent: bool) -> tuple[Write, bool]:
+        """The write as it now stands, and whether the caller may call the tool."""
+        write = self.get(locked, intent.step)
+        barred = intent.root_step <= locked.run.floor
+        if write is None:
+            return (intent, False) if barred else (self._add(locked, intent), True)
+        if write.state in UNSETTLED and not idempotent:
+            return self._set(locked, write, state="unknown"), False
+        declared_dead = write.state == "refused" and write.receipt is None and not barred
+        if write.state in UNSETTLED or declared_dead:
+            again = {"attempt": write.attempt + 1, "in_doubt": not declared_dead}
+            return self._set(locked, write, state="started", **again), True
+        return write, False
+
+    def land(self, locked: Locked, mine: Write, receipt: Receipt, idempotent: bool) -> tuple[Write, Landing]:
+        """The attempt `mine` has taken effect."""
+        write = self.get(locked, mine.step) or mine
+        same_effect = idempotent or write.attempt == mine.attempt
+        # Where the run has finished undoing, nothing will come back for this write.
+        state = "standing" if write.revoked_at and write.state not in TO_UNDO else "done"
+        if write.state == "refused" or (write.state in UNSETTLED and same_effect):
+            landing = Landing.ON_TIME if write.state == "started" else Landing.LATE
+            return self._set(locked, write, state=state, receipt=receipt, attempt=mine.attempt), landing
+        if same_effect:
+            return write, Landing.KNOWN
+        extra = {"step": f"{write.step}-late{mine.attempt}", "state": state, "receipt": receipt}
+        if not self.get(locked, str(extra["step"])):
+            self._add(locked, write.model_copy(update=extra))
+        return write, Landing.EXTRA
+
+    def refuse(self, locked: Locked, mine: Write, receipt: Receipt) -> Write:
+        """The attempt `mine` changed nothing, which says nothing of other attempts."""
+        write = self.get(locked, mine.step) or mine
+        if write.state in UNSETTLED and write.attempt == mine.attempt and not write.in_doubt:
+            return self._set(locked, write, state="refused", receipt=receipt)
+        return self.doubt(locked, mine)
+
+    def doubt(self, locked: Locked, mine: Write) -> Write:
+        """The attempt `mine` ended with no word on whether it landed."""
+        write = self.get(locked, mine.step) or mine
+        is_current = write.state == "started" and write.attempt == mine.attempt
+        return self._set(locked, write, state="unknown") if is_current else write
+
+    def mark(self, locked: Locked, write: Write, state: WriteState, receipt: Receipt | None = None) -> Write:
+        """Record an undo, or an operator's word."""
+        return self._set(locked, write, state=state, receipt=receipt or write.receipt)
+
+    def revoke(self, locked: Locked, after: int, step: int) -> None:
+        """At `step`, the run decides to take back its writes after the step `after`."""
+        mine = (writes.c.run == locked.run.uuid, writes.c.root_step > after, writes.c.revoked_at.is_(None))
+        locked.connection.execute(update(writes).where(*mine).values(revoked_at=step))
+
+    def revoked(self, locked: Locked, limit: int) -> list[Write]:
+        """The next writes to take back, newest first."""
+        return self._where(locked, writes.c.revoked_at.is_not(None), writes.c.state.in_(TO_UNDO), limit=limit)
+
+    def _where(self, locked: Locked, *conditions: ColumnElement[bool], limit: int = 1) -> list[Write]:
+        query = select(writes).where(writes.c.run == locked.run.uuid, *conditions)
+        rows = locked.connection.execute(query.order_by(writes.c.sequence.desc()).limit(limit))
+        return [Write(**row) for row in rows.mappings()]
+
+    def _add(self, locked: Locked, write: Write) -> Write:
+        write = write.model_copy(update={"sequence": locked.tick()})
+        locked.connection.execute(insert(writes), {"run": locked.run.uuid, **write.model_dump()})
+        return write
+
+    def _set(self, locked: Locked, write: Write, **changes: Any) -> Write:
+        write = write.model_copy(update=changes)
+        this = update(writes).where(writes.c.run == locked.run.uuid, writes.c.step == write.step)
+        locked.connection.execute(this.values(write.model_dump(include=set(changes))))
+        return write
+
+
+def made_after(journal: list[Write], step: int) -> list[Write]:
+    """The writes after `step` that are or may be in effect, newest first."""
+    return [w for w in reversed(journal) if w.root_step > step and w.state not in ("refused", "undone")]
+
+
+def taken_back_since(journal: list[Write], step: int) -> list[Write]:
+    """The writes that a state saved at `step` counts on, but that the run has since taken back."""
+    gone = (w for w in journal if w.revoked_at and w.state not in ("refused", "standing"))
+    return [write for write in gone if write.root_step < step <= (write.revoked_at or 0)]

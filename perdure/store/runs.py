@@ -1,0 +1,130 @@
+"""One row for each run. Locking it puts everything that the run stores in one order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import JsonValue
+from sqlalchemy import Connection, bindparam, select, update
+
+from perdure.errors import NotFound
+from perdure.messages import Frozen
+from perdure.store.database import Database
+from perdure.store.tables import runs
+
+MERGED = "merged"
+"""The status of a session's message that became no run, because it answered a question of its `parent`."""
+
+
+class RunRecord(Frozen):
+    uuid: str  # unlike the id, it is never used again
+    id: str
+    agent: str
+    user: str
+    session: str | None = None
+    model: str | None = None
+    parent: str | None = (
+        None  # the run whose content this one builds on: a fork's source, a session's last turn
+    )
+    trace: str | None = None
+    input: str
+    start: JsonValue = None  # the state that it begins in
+    created_at: datetime
+    ended_at: datetime | None = None
+    status: str = "running"  # or how it ended; Temporal knows the rest
+    reason: str | None = None
+    result: str | None = None
+    unread: tuple[str, ...] = ()
+    head: str | None = None
+    execution: str | None = None  # the Temporal execution that owns it
+    step: int = 0  # the highest step handed out
+    floor: int = 0  # steps up to here may start no write
+    clock: int = 0  # numbers its events and writes
+
+
+class Locked:
+    """A run, held by one transaction."""
+
+    def __init__(self, connection: Connection, run: RunRecord) -> None:
+        self.connection = connection
+        self.run = run
+        self.changes: dict[str, Any] = {}
+
+    def update(self, **changes: Any) -> None:
+        self.changes |= changes
+        self.run = self.run.model_copy(update=changes)
+
+    def tick(self) -> int:
+        self.update(clock=self.run.clock + 1)
+        return self.run.clock
+
+
+_THIS = runs.c.uuid == bindparam("this")
+_READ, _UPDATE = select(runs).where(_THIS).with_for_update(), update(runs).where(_THIS)
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, id: str) -> RunRecord | None:
+        return next(iter(self._where(runs.c.id == id)), None)
+
+    def by_uuid(self, uuid: str) -> RunRecord | None:
+        return next(iter(self._where(runs.c.uuid == uuid)), None)
+
+    def newest(
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
+        status: str | None = None,
+        before: datetime | None = None,
+        limit: int | None = 50,
+    ) -> list[RunRecord]:
+        wanted = {"agent": agent, "user": user, "session": session, "status": status}
+        conditions = [runs.c[name] == value for name, value in wanted.items() if value is not None]
+        conditions.append(runs.c.status != MERGED)
+        if before:
+            conditions.append(runs.c.created_at < before)
+        return self._where(*conditions, limit=limit)
+
+    def last_turn(self, user: str, session: str) -> RunRecord | None:
+        """The session's run that began last."""
+        begun = (runs.c.user == user, runs.c.session == session, runs.c.execution.is_not(None))
+        return next(iter(self._where(*begun, limit=1)), None)
+
+    def merge(self, message: str, into: str, question: str) -> bool:
+        """Make a session's message the answer to a run's question, unless another message is."""
+        with self.lock(into) as locked:
+            answers = select(runs.c.uuid).filter_by(parent=into, status=MERGED, reason=question)
+            if locked.connection.scalar(answers):
+                return False
+            merged = {"parent": into, "status": MERGED, "reason": question, "ended_at": datetime.now(UTC)}
+            locked.connection.execute(_UPDATE, {"this": message, **merged})
+            return True
+
+    def end(self, run: RunRecord, status: str, reason: str | None, at: datetime | None) -> None:
+        """Record the end of a run that could not do so itself, unless it has moved on since it was read."""
+        with self.lock(run.uuid) as locked:
+            if locked.run == run:
+                locked.update(status=status, reason=reason, ended_at=at or datetime.now(UTC))
+
+    @contextmanager
+    def lock(self, uuid: str) -> Iterator[Locked]:
+        with self._database.transaction() as connection:
+            if connection.dialect.name == "sqlite":  # which has no FOR UPDATE
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            row = connection.execute(_READ, {"this": uuid}).mappings().first()
+            if row is None:
+                raise NotFound(f"The store at {self._database} no longer has this run.")
+            locked = Locked(connection, RunRecord(**row))
+            yield locked
+            if locked.changes:
+                connection.execute(_UPDATE, {"this": uuid, **locked.changes})
+
+    def _where(self, *conditions: Any, limit: int | None = None) -> list[RunRecord]:
+        query = select(runs).where(*conditions).order_by(runs.c.created_at.desc()).limit(limit)
+        return [RunRecord(**row) for row in self._database.rows(query)]

@@ -1,0 +1,163 @@
+"""The schema. A change here needs a migration.
+
+Free text is kept as ASCII JSON, since no database takes both NUL and lone surrogates as they are.
+"""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.dialects.mysql import LONGTEXT
+from sqlalchemy.schema import SchemaItem
+
+LongText = Text().with_variant(LONGTEXT(), "mysql", "mariadb")
+Uuid = String(32)
+Id = String(24)
+Name = String(200)
+
+
+class Json(TypeDecorator[Any]):
+    impl = LongText
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: object) -> str:
+        return json.dumps(value)
+
+    def process_result_value(self, value: Any, dialect: object) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Time(TypeDecorator[datetime]):
+    """Seconds since 1970, which every database keeps to the microsecond and without a zone."""
+
+    impl = Double
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: object) -> float | None:
+        return None if value is None else value.timestamp()
+
+    def process_result_value(self, value: Any, dialect: object) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(value, UTC)
+
+
+metadata = MetaData()
+
+
+def table(name: str, *items: SchemaItem) -> Table:
+    # MySQL would otherwise take the users "ada" and "Ada" for one.
+    return Table(f"perdure_{name}", metadata, *items, mysql_collate="utf8mb4_bin")
+
+
+runs = table(
+    "runs",
+    Column("uuid", Uuid, primary_key=True),
+    Column("id", Name, nullable=False, unique=True),
+    Column("agent", Name, nullable=False),
+    Column("user", Name, nullable=False),
+    Column("session", Name),
+    Column("model", Name),
+    Column("parent", Uuid, index=True),
+    Column("trace", Name),
+    Column("input", Id, nullable=False),
+    Column("start", Json),
+    Column("created_at", Time, nullable=False, index=True),
+    Column("ended_at", Time),
+    Column("status", String(16), nullable=False),
+    Column("reason", Json),
+    Column("result", Id),
+    Column("unread", Json),
+    Column("head", Id),
+    Column("execution", String(64)),
+    Column("step", Integer, nullable=False),
+    Column("floor", Integer, nullable=False),
+    Column("clock", Integer, nullable=False),
+    Index("ix_perdure_runs_session", "user", "session", "created_at"),
+)
+
+values = table(
+    "values",
+    Column("id", Id, primary_key=True),
+    Column("run", Uuid, nullable=False, index=True),
+    Column("body", LongText, nullable=False),
+)
+
+links = table(
+    "links",
+    Column("id", Id, primary_key=True),
+    Column("run", Uuid, nullable=False, index=True),
+    Column("parent", Id),
+    Column("value", Id, nullable=False),
+)
+
+writes = table(
+    "writes",
+    Column("run", Uuid, primary_key=True),
+    Column("step", Name, primary_key=True),
+    Column("root_step", Integer, nullable=False),
+    Column("sequence", Integer, nullable=False),
+    Column("tool", Name, nullable=False),
+    Column("place", Id, nullable=False),
+    Column("arguments", Json),
+    Column("state", String(16), nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("in_doubt", Boolean, nullable=False),
+    Column("receipt", Json),
+    Column("revoked_at", Integer),
+)
+
+checkpoints = table(
+    "checkpoints",
+    Column("run", Uuid, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("step", Integer, nullable=False),
+    Column("node", Name, nullable=False),
+    Column("label", Name),
+    Column("at", Time, nullable=False),
+    Column("state", Json),
+    UniqueConstraint("run", "step", name="uq_perdure_checkpoints_step"),
+)
+
+events = table(
+    "events",
+    Column("run", Uuid, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("key", Id, nullable=False),
+    Column("kind", String(24), nullable=False),
+    Column("body", Json),
+    UniqueConstraint("run", "key", name="uq_perdure_events_key"),
+    Index("ix_perdure_events_kind", "kind"),
+)
+
+charges = table(
+    "charges",
+    Column("id", Uuid, primary_key=True),
+    Column("run", Uuid, nullable=False, index=True),
+    Column("at", Time, nullable=False),
+    Column("step", Name, nullable=False),
+    Column("node", Name, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("nanodollars", BigInteger),
+    Column("usage", Json),
+)
+
+replies = table(
+    "replies",
+    Column("key", String(64), primary_key=True),
+    Column("user", Name, nullable=False, index=True),
+    Column("expires_at", Time, nullable=False, index=True),
+    Column("body", Json),
+)
