@@ -1,0 +1,1 @@
+"""Activities: where user code runs and the store is touched."""

@@ -1,0 +1,120 @@
+"""The one activity of every run. It is dynamic, so Temporal shows names such as `tool:transfer_money`."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import uuid4
+
+import structlog
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from perdure.agents.tools import WriteTool
+from perdure.engine.activities.calls import find_tool, run_node, run_read
+from perdure.engine.activities.endings import close, unwind
+from perdure.engine.activities.route import route
+from perdure.engine.activities.step import REASON, Step
+from perdure.engine.activities.think import think
+from perdure.engine.activities.trouble import Pause, Reset, Retry, describe
+from perdure.engine.activities.undo import undo
+from perdure.engine.activities.writes import run_write
+from perdure.engine.data import Job, Launch, Outcome
+from perdure.engine.host import Host
+from perdure.engine.launch import open_turn
+from perdure.engine.workflows.options import PAUSE, RESET
+from perdure.errors import ModelUnavailable, NotFound, PerdureError, Unreachable
+from perdure.messages import Frozen
+from perdure.telemetry import log
+from perdure.text import preview
+
+HEARTBEAT = 0.5
+KEPT = ("run_started", "model_called", "model_replied", "text", "discard", "moderated", "note")
+
+
+async def run_tool(step: Step) -> Outcome:
+    name = step.info.activity_type.removeprefix("tool:")
+    tool, arguments = await step.consult(lambda: find_tool(step, name))
+    if isinstance(tool, WriteTool):
+        return await run_write(step, tool, arguments)
+    return await run_read(step, tool, arguments)
+
+
+ACTIVITIES = {
+    "route": route,
+    "model": think,
+    "node": run_node,
+    "tool": run_tool,
+    "undo": undo,
+    "unwind": unwind,
+    "close": close,
+}
+
+
+class Activities:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    @activity.defn(dynamic=True)
+    async def step(self, args: Sequence[RawValue]) -> Frozen:
+        job: Job = activity.payload_converter().from_payload(args[0].payload, Job)
+        beating = asyncio.create_task(_beat())
+        try:
+            result = await self._take(job)
+        except PerdureError as error:  # from the store, so nothing can be recorded there
+            log.warning("the store failed", reason=str(error))
+            is_passing = isinstance(error, Unreachable)
+            result = ApplicationError(
+                preview(str(error)), type=None if is_passing else PAUSE, non_retryable=not is_passing
+            )
+        finally:
+            beating.cancel()
+        # Raised apart from its cause, whose message and traceback would otherwise enter the history.
+        if isinstance(result, ApplicationError):
+            raise result
+        return result
+
+    async def _take(self, job: Job) -> Frozen | ApplicationError:
+        run = await self._host.run(job.run)
+        if run is None:
+            raise NotFound(
+                f"This run is not in its worker's store ({self._host.store.database}): it began on another. "
+                "Give clients and workers the same PERDURE_DATABASE_URL, then resume."
+            )
+        step = Step(self._host, run, job)
+        with structlog.contextvars.bound_contextvars(run=run.id, step=job.step):
+            try:
+                return await ACTIVITIES[step.info.activity_type.partition(":")[0]](step)
+            except Reset:
+                return ApplicationError("The run was reset.", type=RESET, non_retryable=True)
+            except Unreachable:
+                raise
+            except Exception as error:
+                return await _trouble(step, error)
+
+    @activity.defn(name="open_turn")
+    async def open_turn(self, run: str) -> Launch | None:
+        return await open_turn(self._host.app, activity.client(), run)
+
+
+async def _trouble(step: Step, error: Exception) -> ApplicationError:
+    is_passing = isinstance(error, Retry | ModelUnavailable)
+    reason = describe(error, f"Code around {step.node or step.run.agent}")
+    if cause := error.__cause__ if isinstance(error, Pause | Retry | PerdureError) else error:
+        log.warning("user code failed", node=step.node, exc_info=cause)
+    # What the step meant to do has not happened; what it streamed, screened and spent has.
+    step.draft.events[:] = [event for event in step.draft.events if event.kind in KEPT]
+    name = step.info.activity_type
+    step.report("retrying" if is_passing else "paused", reason, name=name, data={"key": uuid4().hex})
+    await step.save()
+    shown = step.preview(reason, REASON, screened=True)
+    if is_passing:
+        delay: timedelta | None = getattr(error, "retry_after", None)
+        return ApplicationError(shown, type="Retry", next_retry_delay=delay)
+    return ApplicationError(shown, type=PAUSE, non_retryable=True)
+
+
+async def _beat() -> None:
+    while not activity.info().is_local:
+        await asyncio.sleep(HEARTBEAT)
+        activity.heartbeat()

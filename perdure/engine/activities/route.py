@@ -1,0 +1,162 @@
+"""The local activity `route`: ask the strategies what is next, until there is something to do."""
+
+import json
+
+from perdure.agents.arguments import BadArguments
+from perdure.agents.leaves import Ask, CodeNode, Sleep, ToolNode
+from perdure.agents.strategy import Done, Fanout, Strategy, Visit
+from perdure.agents.subtasks import Subtask
+from perdure.engine.activities import branches
+from perdure.engine.activities.stack import Stack, read, write
+from perdure.engine.activities.step import Step
+from perdure.engine.activities.trouble import Halt, Pause
+from perdure.engine.activities.turns import (
+    SUMMARY,
+    absorb,
+    count_step,
+    question,
+    screen_inbound,
+    screen_outbound,
+    screen_replies,
+    take_turn,
+    told,
+    tool_action,
+)
+from perdure.engine.data import Action, Move, Outcome, Progress
+from perdure.errors import Fail
+from perdure.messages import UserMessage
+
+HOPS = 1000
+
+
+async def route(step: Step) -> Move:
+    async def decide() -> Move:
+        # An agent's gates stand at its own ends, not at those of each parallel branch in it.
+        stack, base = step.stack, step.state.base
+        outer = stack[base - 1].node if base else None
+        owners = [stack[base].agent] if outer is None or (isinstance(outer, Fanout) and outer.agent) else []
+        notes = await screen_replies(step)
+        if step.state.opening:
+            step.update(opening=False)
+            if not step.is_branch:
+                step.report("run_started", name=step.run.agent)
+            notes += await screen_inbound(step, owners, [step.text_of(stack[-1].frame.input)])
+            within = stack[base - 1].frame.visit if base else None
+            step.report("node_started", step.text_of(stack[-1].frame.input), data={"within": within})
+        move = await step.consult(lambda: Router(step, notes).move())
+        if move.end and not move.end.failed:
+            await screen_outbound(step, owners, step.text_of(move.end.ref))
+        return move
+
+    return await take_turn(step, decide)
+
+
+class Router:
+    """Walks down into nodes and back up with their outcomes."""
+
+    def __init__(self, step: Step, notes: list[UserMessage]) -> None:
+        self.step = step
+        absorb(step)
+        step.say(*notes)
+
+    def move(self) -> Move:
+        step = self.step
+        now = self.ended()
+        for _ in range(HOPS):
+            if isinstance(now, Move):
+                return now
+            try:
+                now = self.enter() if now is None else self.leave(now)
+            except Fail as failure:
+                now = step.failure(str(failure))
+        raise Halt(f"The strategy passed {HOPS} nodes around {step.node} without taking a step.")
+
+    def ended(self) -> Move | Outcome | None:
+        """The outcome of the innermost node, if the last actions ended it."""
+        step = self.step
+        outcomes, result = step.job.outcomes, step.state.result
+        step.update(progress=None, result=None)
+        if result or not outcomes:
+            return result
+        if failed := next((outcome for outcome in outcomes if outcome.failed), None):
+            return failed
+        if isinstance(step.stack[-1].node, Fanout):
+            return branches.join(step, outcomes)
+        outcome = outcomes[0]
+        if outcome.kind in ("timeout", "declined"):
+            return step.failure(f"{step.node}: {told(step, outcome)}")
+        step.update(head=outcome.head or step.state.head)
+        return Outcome(ref=step.draft.put(outcome.text)) if outcome.kind == "answer" else outcome
+
+    def enter(self) -> Move | Outcome | None:
+        step = self.step
+        level = step.stack[-1]
+        node = level.node
+        input = read(step.draft, node.input, level.frame.input, f"input of {node.name}")
+        if isinstance(node, Strategy):
+            return self.follow(node.begin(input, step))
+        step.update(place=step.stack.save(step.draft))
+        step.checkpoint = node.name, step.state
+        id = step.later(1)
+        match node:
+            case Subtask():
+                step.say(node.task(step.ctx, input))
+                step.update(progress=Progress(node=node.name))
+                return Move(state=step.state)
+            case Fanout():
+                return branches.join(step, ())
+            case CodeNode():
+                count_step(step)
+                text = step.preview(step.text_of(level.frame.input), SUMMARY)
+                action = Action(kind="node", step=id, name=node.name, text=text, seconds=node.timeout)
+            case ToolNode():
+                try:
+                    arguments = node.tool.arguments.parse(json.dumps(node.input.dump(input)))
+                except BadArguments as error:
+                    raise Pause(f"The arguments for {node.name} are wrong: {error}.") from None
+                count_step(step)
+                action = tool_action(step, id, node.tool, arguments)
+            case Ask():
+                action = Action(
+                    kind="ask", step=id, name=node.name, question=question(step, id, input, node.timeout)
+                )
+            case Sleep():
+                seconds = input if isinstance(input, float) else input.total_seconds()
+                action = Action(kind="sleep", step=id, name=node.name, seconds=max(seconds, 0.001))
+            case _:
+                raise Pause(f"{node.name} is a kind of node that Perdure cannot run.")
+        return Move(state=step.state, actions=(action,))
+
+    def leave(self, outcome: Outcome) -> Move | Outcome | None:
+        step = self.step
+        inner = step.stack[-1]
+        text = told(step, outcome)
+        within = step.stack[-2].frame.visit if len(step.stack) > 1 else None
+        since = inner.frame.since or step.run.created_at
+        step.report("node_ended", text, since=since, data={"within": within, "failed": outcome.failed})
+        if step.label and not step.checkpoint:  # in case no other checkpoint follows
+            step.checkpoint = inner.node.name, step.state.model_copy(update={"result": outcome})
+        if len(step.stack) == step.state.base + 1:
+            shown = outcome.text if outcome.failed else step.preview(text)
+            carried = {"text": shown, "storage": step.state.storage, "head": step.state.head}
+            return Move(state=step.state, end=outcome.model_copy(update=carried))
+        step.stack = Stack(step.stack[:-1])
+        outer, position = step.stack.top(Strategy), step.stack[-1].frame.position or ""  # type: ignore[type-abstract]
+        if outcome.kind == "halt":
+            return outcome
+        if outcome.failed:
+            return self.follow(outer.rescue(position, Fail(text), step))
+        output = read(step.draft, inner.node.output, outcome.ref, f"output of {inner.node.name}")
+        return self.follow(outer.proceed(position, output, step))
+
+    def follow(self, decision: Visit | Done) -> Outcome | None:
+        step = self.step
+        if isinstance(decision, Done):
+            node = step.stack[-1].node
+            return Outcome(ref=write(step.draft, node.output, decision.output, f"output of {node.name}"))
+        node = decision.node
+        input = write(step.draft, node.input, decision.input, f"input of {node.name}")
+        outer = step.stack[-1].frame.visit
+        step.stack = step.stack.entering(node, input, decision.position, step.new_visit())
+        step.report("node_started", step.text_of(input), data={"within": outer})
+        return None

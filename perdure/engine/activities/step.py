@@ -1,0 +1,215 @@
+"""One activity's view of its run."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import count
+from typing import Any, TypeVar
+
+from pydantic import JsonValue
+from temporalio import activity
+
+from perdure.agents.context import Context
+from perdure.engine.activities.metering import Metered
+from perdure.engine.activities.stack import Level, Place, Stack
+from perdure.engine.activities.trouble import Pause, Reset
+from perdure.engine.data import HIDDEN, Job, Outcome, State
+from perdure.engine.host import Host
+from perdure.errors import Unreachable
+from perdure.events import Event, EventKind
+from perdure.memory.history import History
+from perdure.messages import Message
+from perdure.models.base import Model
+from perdure.store.draft import Draft
+from perdure.store.runs import Locked, RunRecord
+from perdure.text import PREVIEW, preview
+
+T = TypeVar("T")
+
+ROUTE_TIMEOUT = 60
+REASON = 2000
+UNSCREENED = ("node_started", "node_ended", "model_replied", "tool_called", "tool_returned")
+
+
+class Step:
+    """Serves as the `Services` of a `Context`, and as a strategy's `Notebook`."""
+
+    def __init__(self, host: Host, run: RunRecord, job: Job) -> None:
+        self.host, self.run, self.job = host, run, job
+        self.store = host.store
+        self.id, self.state = job.step, job.state
+        self.draft = Draft(host.store, run.uuid)
+        self.stack = Stack()
+        self.checkpoint: tuple[str, State] | None = None  # to save, with the node that it comes before
+        self.label: str | None = None
+        self.since = datetime.now(UTC)
+        self.info = activity.info()
+        self._visits = count()
+        self._saving = asyncio.Lock()
+
+    @property
+    def root_step(self) -> int:
+        return int(self.id.partition(".")[0])
+
+    @property
+    def is_branch(self) -> bool:
+        return "." in self.id
+
+    def later(self, offset: int) -> str:
+        """The id of the step that comes so many after this one."""
+        branch, dot, number = self.id.rpartition(".")
+        return f"{branch}{dot}{int(number) + offset}"
+
+    def new_visit(self) -> str:
+        return f"{self.id}-{next(self._visits)}"
+
+    def update(self, **changes: Any) -> None:
+        self.state = self.state.model_copy(update=changes)
+
+    def say(self, *messages: Message) -> None:
+        for message in messages:
+            dated = message.model_copy(update={"at": datetime.now(UTC)})
+            self.update(head=self.draft.append(self.state.head, dated))
+
+    # User code
+
+    async def consult(self, function: Callable[[], T]) -> T:
+        """Run work that calls conditions, prompts or validators, which should be quick."""
+        call = asyncio.ensure_future(self.host.call(function))
+        if not (await asyncio.wait([call], timeout=ROUTE_TIMEOUT))[0]:
+            call.cancel()
+            raise Pause(f"Deciding what follows {self.node} takes too long. Move slow work into a @node.")
+        return call.result()
+
+    def locate(self) -> None:
+        place = Place(**self.draft.get(self.state.place).data)
+        self.stack = Stack.load(place, self.host.app.agent(self.run.agent), self)
+
+    @property
+    def node(self) -> str:
+        return self.stack[-1].node.name if self.stack else ""
+
+    @cached_property
+    def ctx(self) -> Context:
+        return Context(
+            user=self.run.user,
+            session=self.run.session,
+            run_id=self.run.id,
+            idempotency_key=f"{self.run.uuid}-{self.id}",
+            attempt=self.info.attempt,
+            storage=self.storage(self.state.storage),
+            engine=self,
+        )
+
+    def storage(self, ref: str | None) -> dict[str, JsonValue]:
+        return dict(self.draft.get(ref).data) if ref else {}
+
+    def history(self) -> History:
+        return History(self.draft.conversation(self.state.head))
+
+    def model(self, name: str | Model | None) -> Model:
+        agent = self.stack[-1].agent
+        return Metered(self.host.app.model(name or agent.models[0], self.run.model), self)
+
+    def write(self, record: JsonValue, after: str | None = None) -> str:
+        return self.draft.append(after, record)
+
+    def read(self, id: str) -> list[JsonValue]:
+        return [link.value.data for link in self.draft.chain(id)][::-1]
+
+    # Telling what happened
+
+    @property
+    def withholds(self) -> bool:
+        return bool(self.stack) and any(gate.withholds for agent in self.stack.agents for gate in agent.gates)
+
+    def report(
+        self,
+        kind: EventKind,
+        text: str = "",
+        *,
+        name: str = "",
+        data: dict[str, JsonValue] | None = None,
+        step: str | None = None,
+        level: Level | None = None,
+        since: datetime | None = None,
+    ) -> None:
+        level = level or (self.stack[-1] if self.stack else None)
+        if kind in UNSCREENED:
+            text = "" if self.withholds else preview(text)
+        elif kind != "text":
+            text = preview(text, REASON)
+        event = Event(
+            run=self.run.id,
+            agent=self.run.agent,
+            step=step or self.id,
+            kind=kind,
+            node=level.node.name if level else "",
+            visit=level.frame.visit if level else "",
+            name=name,
+            text=text,
+            data=data,
+            at=datetime.now(UTC),
+            since=since,
+        )
+        self.draft.events.append(event)
+
+    def notice(self, text: str) -> None:
+        """A note that the run gives once, whichever steps have it."""
+        run = self.run
+        self.draft.events.append(
+            Event(
+                run=run.id,
+                agent=run.agent,
+                step="0",
+                kind="note",
+                name="notice",
+                text=text,
+                at=datetime.now(UTC),
+            )
+        )
+
+    def preview(self, text: str, limit: int = PREVIEW, *, screened: bool = False) -> str:
+        """Text for Temporal's history."""
+        shown = self.host.app.settings.previews and (screened or not self.withholds)
+        return preview(text, limit) if shown else HIDDEN
+
+    def text_of(self, ref: str | None) -> str:
+        data = self.draft.get(ref).data if ref else None
+        return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+    def failure(self, reason: str, *, halt: bool = False) -> Outcome:
+        reason = preview(reason, REASON)
+        text = self.preview(reason, REASON, screened=True)
+        return Outcome(kind="halt" if halt else "failure", ref=self.draft.put(reason), text=text)
+
+    # The store
+
+    async def save(self, also: Callable[[Locked], T] = lambda locked: None) -> T:  # type: ignore[assignment,return-value]
+        """Store the draft, along with what `also` does. Waits out an outage, so no result is lost to one."""
+        while True:
+            try:
+                async with self._saving:
+                    result, events = await asyncio.to_thread(self.draft.commit, also)
+            except Unreachable:
+                if self.info.is_local:  # which has done nothing that cannot be done again
+                    raise
+                await asyncio.sleep(0.5)
+            else:
+                for event in events:
+                    self.host.announce(event)
+                return result
+
+    def claim(self, locked: Locked, last_step: int = 0) -> None:
+        """Check that no other execution has taken this step, as one has after a reset."""
+        run, execution = locked.run, self.job.owner or self.info.workflow_run_id
+        if run.execution != execution:
+            if self.is_branch or self.root_step <= run.step:
+                raise Reset
+            locked.update(execution=execution, status="running", ended_at=None)
+        if not self.is_branch:
+            locked.update(step=max(run.step, self.root_step, last_step))

@@ -1,0 +1,204 @@
+"""The activity `model:NODE`: one call of a subtask's model, and what is to come of its reply."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from pydantic import JsonValue
+
+from perdure.agents.arguments import portable_name
+from perdure.agents.rulings import Accepted, Referee, Ruling
+from perdure.agents.strategy import Fanout
+from perdure.agents.subtasks import AgentTool, Subtask
+from perdure.agents.tools import AskUser, Tool
+from perdure.engine.activities.branches import branch
+from perdure.engine.activities.metering import check_budget
+from perdure.engine.activities.stack import read, write
+from perdure.engine.activities.step import Step
+from perdure.engine.activities.streaming import streaming
+from perdure.engine.activities.trouble import Pause
+from perdure.engine.activities.turns import (
+    absorb,
+    count_step,
+    question,
+    record,
+    screen_replies,
+    take_turn,
+    tool_action,
+)
+from perdure.engine.data import Action, Move, Outcome, Progress
+from perdure.errors import ContextOverflow, Fail
+from perdure.memory.cache import Cached
+from perdure.memory.history import estimate_tokens
+from perdure.memory.view import READ_RESULT, has_excerpts, paired, retold
+from perdure.messages import AssistantMessage, Message, UserMessage
+from perdure.models.base import Request, Response
+from perdure.models.repair import repair_calls
+from perdure.store.content import Recap, content_id
+
+OVERFLOWS = 3
+
+
+async def think(step: Step) -> Move:
+    async def decide() -> Move:
+        notes = await screen_replies(step)
+        thought = await step.consult(lambda: Thought(step, notes))
+        await step.save(partial(record, step, 0))
+        step.checkpoint = None
+        response = await thought.ask()
+        return await step.consult(lambda: thought.act_on(response))
+
+    return await take_turn(step, decide)
+
+
+def recap(step: Step, before: list[Message], after: list[Message]) -> None:
+    """From here on, models see `after` in place of `before`."""
+    step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
+    step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
+
+
+class Thought:
+    def __init__(self, step: Step, notes: list[UserMessage]) -> None:
+        absorb(step)
+        step.say(*(UserMessage(text=text) for text in step.job.messages), *notes)
+        self.step, level = step, step.stack[-1]
+        self.subtask: Subtask[Any, Any] = step.stack.top(Subtask)
+        self.agent = level.agent
+        self.progress = step.state.progress or Progress(node=step.node)
+        self.input = read(step.draft, self.subtask.input, level.frame.input, f"input of {step.node}")
+        step.checkpoint = step.node, step.state
+        count_step(step)
+        check_budget(step)
+        self.tools = self.subtask.tools()
+        self.models = self.subtask.models or self.agent.models
+        self.params = self.subtask.params or self.agent.params
+        self.head = step.state.head
+        self.conversation = step.draft.conversation(self.head)
+
+    async def ask(self) -> Response:
+        step, since = self.step, datetime.now(UTC)
+        # In a thread, since this may import an SDK or download a model.
+        choice = self.models[min(self.progress.model, len(self.models) - 1)]
+        model = await step.host.call(lambda: step.model(choice))
+        if model.notice:
+            step.notice(model.notice)
+        step.report("model_called", name=model.name)
+        if self.agent.cache:
+            model = Cached(model, step.store, step.run.user, self.agent.cache)
+        overflows = 0
+        while True:
+            request, messages = self.request(), paired(self.conversation)
+            overhead = estimate_tokens([UserMessage(text=f"{request.instructions}{request.tools}")])
+            shrunk = await self.agent.memory.shrink(
+                messages, model, overhead=overhead, overflowed=overflows > 0
+            )
+            if shrunk is not None:
+                recap(step, messages, shrunk)
+                self.conversation = shrunk
+                request = self.request()
+            try:
+                async with streaming(step) as stream:
+                    response = await model.complete(replace(request, stream=stream))
+                break
+            except ContextOverflow:
+                if (overflows := overflows + 1) > OVERFLOWS:
+                    raise
+        message = self.named(repair_calls(response.message, request.tools))
+        charges = [
+            {**c.usage.model_dump(), "dollars": c.dollars and str(c.dollars)} for c in step.draft.charges
+        ]
+        data: dict[str, Any] = {"usage": charges, "stop": response.stop, "key": step.info.attempt}
+        step.report("model_replied", message.text, name=model.name, since=since, data=data)
+        return response.model_copy(update={"message": message})
+
+    def request(self) -> Request:
+        subtask = self.subtask
+        specs = [tool.spec for tool in self.tools.values()]
+        specs += [READ_RESULT] if has_excerpts(self.conversation) else []
+        specs += [subtask.answer.finish] if subtask.ends_with_finish else []
+        is_text = subtask.ends_with_finish or subtask.output.annotation is str
+        messages = self.agent.memory.select(paired(self.conversation))
+        return Request(
+            instructions=subtask.instructions or self.agent.instructions,
+            messages=retold(messages, {spec.name for spec in specs}, self.agent.retell),
+            tools=specs,
+            must_call=subtask.ends_with_finish,
+            schema=None if is_text else subtask.answer.schema,
+            params=self.params,
+        )
+
+    def named(self, message: AssistantMessage) -> AssistantMessage:
+        """Give each call an id of its own, since real models repeat them or send none."""
+        used = {call.id for m in self.conversation if isinstance(m, AssistantMessage) for call in m.calls}
+        calls = []
+        for index, call in enumerate(message.calls):
+            is_fit = call.id not in used and 0 < len(call.id) <= 64 and call.id.isascii()
+            id = call.id if is_fit else content_id(self.step.run.uuid, self.step.id, str(index))[:9]
+            used.add(id)
+            calls.append(call.model_copy(update={"id": id, "name": portable_name(call.name)}))
+        return message.model_copy(update={"calls": tuple(calls)})
+
+    def act_on(self, response: Response) -> Move:
+        step, message = self.step, response.message
+        check_budget(step)
+        history = self.conversation
+        if any(call.name == READ_RESULT.name for call in message.calls):
+            history = step.store.content.transcript(self.head)
+        calls = Counter(self.progress.calls)
+        capped = self.params.max_tokens is not None
+        try:
+            ruling = Referee(self.subtask, self.tools, self.input, step.ctx, history, calls, capped).rule(
+                response
+            )
+            # Before the reply joins the conversation, which a branch would inherit with its call unanswered.
+            actions = tuple(self.action(each, step.later(n)) for n, each in enumerate(ruling.accepted, 1))
+        except Fail as failure:
+            step.update(progress=None, result=step.failure(str(failure)))
+            return Move(state=step.state)
+        step.say(*([message] if message.text or message.calls else []), *ruling.told)
+        for result in ruling.told:
+            if getattr(result, "is_error", True):
+                step.report("note", result.text)
+        self.conclude(ruling, response, calls)
+        return Move(state=step.state, actions=actions, text=step.preview(message.text))
+
+    def conclude(self, ruling: Ruling, response: Response, calls: Counter[str]) -> None:
+        """End the subtask, or note how far it has come."""
+        step, subtask = self.step, self.subtask
+        if ruling.done:
+            ref = write(step.draft, subtask.output, ruling.done.output, f"output of {subtask.name}")
+            return step.update(progress=None, result=Outcome(ref=ref))
+        fault = f"it refused: {response.message.text}" if response.stop == "refusal" else ruling.fault
+        model, strikes = self.progress.model, self.progress.strikes + 1 if fault else 0
+        if strikes > subtask.patience or response.stop == "refusal":
+            model, strikes = model + 1, 0
+            if model >= len(self.models):
+                cause = "its reply is withheld" if step.withholds else fault
+                return step.update(
+                    progress=None, result=step.failure(f"The model could not finish {subtask.name}: {cause}")
+                )
+            step.report("note", f"{subtask.name} moves on to its next model.")
+        counted = {name: calls[name] for name in (*subtask.requires, *subtask.max_calls)}
+        fields: dict[str, Any] = {"model": model, "strikes": strikes, "calls": counted}
+        return step.update(progress=Progress(node=subtask.name, **{k: v for k, v in fields.items() if v}))
+
+    def action(self, accepted: Accepted, id: str) -> Action:
+        step, tool, arguments = self.step, accepted.tool, accepted.arguments
+        if isinstance(tool, Tool):
+            action = tool_action(step, id, tool, arguments)
+        elif isinstance(tool, AskUser):
+            asked = question(step, id, str(arguments["question"]), tool.timeout)
+            action = Action(kind="ask", step=id, name=tool.name, question=asked)
+        elif isinstance(tool, AgentTool):
+            action = self.delegate(tool.node, arguments["input"], id)
+        else:
+            raise Pause(f"{tool.name} is a kind of tool that Perdure cannot run.")
+        return action.model_copy(update={"call": accepted.call.id})
+
+    def delegate(self, agent: Fanout[Any, Any], input: JsonValue, id: str) -> Action:
+        step = self.step
+        stack = step.stack.entering(agent, step.draft.put(input), agent.name, step.stack[-1].frame.visit)
+        (visit,) = agent.split(agent.input.load(input))
+        return branch(step, stack, agent, visit, id)

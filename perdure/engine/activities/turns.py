@@ -1,0 +1,157 @@
+"""What `route` and a model call have in common: taking in the last outcomes, and handing out actions."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import JsonValue
+
+from perdure.agents.agent import Agent
+from perdure.agents.tools import Tool, WriteTool
+from perdure.engine.activities.step import Step
+from perdure.engine.activities.trouble import Halt
+from perdure.engine.data import Action, Move, Outcome, Question
+from perdure.errors import Fail
+from perdure.messages import AssistantMessage, ToolResult, UserMessage
+from perdure.store.runs import Locked
+from perdure.text import printable
+
+QUESTION_PREVIEW = 2000
+SUMMARY = 150
+
+
+async def take_turn(step: Step, decide: Callable[[], Awaitable[Move]]) -> Move:
+    await step.consult(step.locate)
+    try:
+        move = await decide()
+        for action in move.actions:
+            if action.question:
+                await screen_outbound(step, step.stack.agents, step.text_of(action.question.ref))
+    except Halt as halt:
+        move = Move(state=step.state, end=step.failure(str(halt), halt=True))
+    await step.save(partial(record, step, len(move.actions)))
+    return move
+
+
+def record(step: Step, actions: int, locked: Locked) -> None:
+    step.claim(locked, step.root_step + actions)
+    if step.is_branch or step.root_step <= locked.run.floor:
+        return
+    locked.update(head=step.state.head)
+    if step.checkpoint:
+        node, state = step.checkpoint
+        step.store.checkpoints.add(locked, step.root_step, node, step.label, state.model_dump(mode="json"))
+
+
+async def screen_inbound(
+    step: Step, agents: Sequence[Agent[Any, Any]], texts: Iterable[str]
+) -> list[UserMessage]:
+    """Pass texts through the agents' gates, and give the notes that those have for the model."""
+    gates = [gate for agent in agents for gate in agent.gates]
+    notes = [await _through(step, gate.inbound, text) for text in texts for gate in gates]
+    return [UserMessage(kind="note", text=note) for note in notes if note]
+
+
+async def screen_outbound(step: Step, agents: Sequence[Agent[Any, Any]], text: str) -> None:
+    for agent in agents:
+        for gate in agent.gates:
+            await _through(step, gate.outbound, text)
+
+
+async def _through(step: Step, gate: Callable[..., Awaitable[str | None]], text: str) -> str | None:
+    try:
+        return await step.host.call(lambda: gate(step.ctx, text))
+    except Fail as failure:
+        raise Halt(str(failure)) from None
+
+
+async def screen_replies(step: Step) -> list[UserMessage]:
+    answers = [outcome.text for outcome in step.job.outcomes if outcome.kind in ("answer", "declined")]
+    notes = await screen_inbound(step, step.stack.agents, [*answers, *step.job.messages])
+    for index, text in enumerate([*answers, *step.job.messages]):
+        step.report("answered", text, data={"key": index})
+    return notes
+
+
+def absorb(step: Step) -> None:
+    """Take in what the last actions changed, and inside a subtask give each call its result."""
+    outcomes = step.job.outcomes
+    before = step.storage(step.state.storage)
+    storage = dict(before)
+    for outcome in outcomes:
+        changed = step.storage(outcome.storage).items()
+        storage |= {key: value for key, value in changed if before.get(key, ...) != value}
+        step.label = outcome.label or step.label
+    if storage != before:
+        step.update(storage=step.draft.put(storage))
+        step.ctx.storage = storage
+    if step.state.progress and outcomes:
+        _answer_calls(step, {outcome.call: outcome for outcome in outcomes})
+
+
+def _answer_calls(step: Step, outcomes: dict[str | None, Outcome]) -> None:
+    answered = set()
+    for link in step.draft.chain(step.state.head):
+        reply = link.value.entry
+        if isinstance(reply, AssistantMessage):
+            break
+        if isinstance(reply, ToolResult):
+            answered.add(reply.call_id)
+    assert isinstance(reply, AssistantMessage)
+    for call in (call for call in reply.calls if call.id not in answered):
+        outcome = outcomes.get(call.id)
+        if outcome and outcome.kind == "result" and outcome.ref:
+            step.update(head=step.draft.link(step.state.head, outcome.ref))
+        else:
+            is_error = outcome is None or outcome.kind not in ("value", "answer")
+            step.say(ToolResult(call_id=call.id, name=call.name, text=told(step, outcome), is_error=is_error))
+
+
+def told(step: Step, outcome: Outcome | None) -> str:
+    """An outcome in words."""
+    if outcome is None:
+        return "Not run, because another call failed."
+    if outcome.kind == "declined":
+        return f"Not run: the user did not approve it, and said: {outcome.text}"
+    if outcome.kind == "timeout":
+        return (
+            "Not run: nobody approved it in time."
+            if outcome.text == "approval"
+            else "No answer came in time."
+        )
+    return step.text_of(outcome.ref) if outcome.ref else outcome.text
+
+
+def count_step(step: Step) -> None:
+    limit = step.stack[-1].agent.max_steps
+    if step.state.steps >= limit:
+        raise Halt(f"The run reached max_steps ({limit}) in {step.node}.")
+    step.update(steps=step.state.steps + 1)
+
+
+def question(step: Step, id: str, text: str, timeout: float | None, *, approval: bool = False) -> Question:
+    # It is screened before the move that holds it leaves this activity.
+    shown = step.preview(text, QUESTION_PREVIEW, screened=True)
+    ref = step.draft.put(text)
+    return Question(id=f"q{id}", kind="approval" if approval else "ask", text=shown, ref=ref, timeout=timeout)
+
+
+def tool_action(step: Step, id: str, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Action:
+    ref, exact = step.draft.put(arguments), json.dumps(arguments, ensure_ascii=False)
+    step.report("tool_called", exact, name=tool.name, step=id)
+    text = step.preview(exact, SUMMARY)
+    action = Action(
+        kind="write" if isinstance(tool, WriteTool) else "read",
+        step=id,
+        name=tool.name,
+        ref=ref,
+        text=text,
+        seconds=tool.timeout,
+    )
+    if isinstance(tool, WriteTool) and tool.invoke(tool.approval, step.ctx, arguments):
+        text = printable(f"Approve {tool.name} with {exact}?")
+        return action.model_copy(
+            update={"question": question(step, id, text, tool.approval_timeout, approval=True)}
+        )
+    return action

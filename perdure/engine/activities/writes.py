@@ -1,0 +1,99 @@
+"""Calling a write tool through the journal."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from pydantic import JsonValue
+from temporalio import activity
+from temporalio.service import RPCError
+
+from perdure.agents.tools import WriteTool
+from perdure.engine.activities.calls import deliver, invoke
+from perdure.engine.activities.step import Step
+from perdure.engine.activities.trouble import Pause, Retry, describe
+from perdure.engine.data import Outcome
+from perdure.store.journal import UNSETTLED, Landing, Receipt, Write
+from perdure.store.runs import Locked
+
+LATE = {
+    Landing.LATE: "The result of {tool} came late, and is recorded.",
+    Landing.EXTRA: "An attempt at {tool} that was declared dead has landed after all: it happened twice.",
+}
+
+
+async def run_write(step: Step, tool: WriteTool[..., Any], arguments: dict[str, JsonValue]) -> Outcome:
+    intent = Write(
+        step=step.id, root_step=step.root_step, tool=tool.name, place=step.state.place, arguments=arguments
+    )
+    write = await settle(step, tool, intent, claim=True)
+    return await deliver(step, tool, write.receipt or Receipt(refusal="Not run: the run is undoing."))
+
+
+async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim: bool) -> Write:
+    """Bring a write to a known end, calling the tool only where the journal allows it."""
+
+    def begin(locked: Locked) -> tuple[Write, bool]:
+        if claim:
+            step.claim(locked)
+        known = step.store.journal.get(locked, intent.step)
+        if known and (known.tool, known.arguments) != (intent.tool, intent.arguments):
+            raise Pause(f"Step {intent.step} has already made another write. Roll back or cancel the run.")
+        return step.store.journal.begin(locked, intent, tool.idempotent)
+
+    write, may_call = await step.save(begin)
+    if write is intent:  # barred
+        return write
+    cause, may_retry = "Its worker stopped during the call.", False
+    if may_call:
+        mine, call = write, step.host.keep(_call(step, tool, write))
+        await _outlast_cancel(call, tool.timeout)
+        if not call.done():
+            cause, may_retry = f"It took over {tool.timeout:g} s.", True
+        elif error := call.exception():
+            cause, may_retry = describe(error, "It"), not isinstance(error, Pause)
+        else:
+            write, cause = call.result(), "A retry was refused, but an earlier attempt may have landed."
+        if write.state in UNSETTLED:
+            write = await step.save(lambda locked: step.store.journal.doubt(locked, mine))
+    if write.state not in UNSETTLED:
+        return write
+    if may_retry and tool.idempotent and step.info.attempt <= tool.retries:
+        raise Retry(f"{tool.name}: {cause}")
+    again = "resume to try again, or " if tool.idempotent else ""
+    raise Pause(
+        f"The outcome of {tool.name} (step {write.step}) is unknown. {cause.rstrip('.')}. "
+        f"Check whether it took effect, then {again}resolve it as done or not done."
+    )
+
+
+async def _call(step: Step, tool: WriteTool[..., Any], mine: Write) -> Write:
+    """Call the tool and record its result, however long after its activity has been given up."""
+    journal = step.store.journal
+    receipt = await invoke(step, tool, mine.arguments)
+    if receipt.refusal is not None or receipt.failure is not None:
+        return await step.save(lambda locked: journal.refuse(locked, mine, receipt))
+
+    def land(locked: Locked) -> tuple[Write, Landing]:
+        write, landing = journal.land(locked, mine, receipt, tool.idempotent)
+        if landing in LATE:
+            step.report("note", LATE[landing].format(tool=tool.name), name=tool.name)
+        return write, landing
+
+    write, landing = await step.save(land)
+    if landing is Landing.LATE:  # the run may be paused for want of just this
+        with suppress(RPCError):
+            await activity.client().get_workflow_handle(step.run.id).signal("resume")
+    return write
+
+
+async def _outlast_cancel(call: asyncio.Task[Write], timeout: float) -> None:
+    """Wait for a call through any cancel of its activity, except the one that ends a shutdown's grace."""
+    deadline = asyncio.get_running_loop().time() + timeout
+    while True:
+        try:
+            await asyncio.wait([call], timeout=deadline - asyncio.get_running_loop().time())
+            return
+        except asyncio.CancelledError:
+            if activity.is_worker_shutdown():
+                raise

@@ -1,0 +1,179 @@
+"""All that the CLI does, in Python."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+
+from perdure.agents.agent import Agent
+from perdure.embedded.progress import Progress
+from perdure.engine import launch
+from perdure.engine.connection import Connection, connect, describe, search_attributes
+from perdure.engine.data import ENDED, REPLY_LIMIT, Launch, Status
+from perdure.engine.handle import Run
+from perdure.engine.info import RunStatus
+from perdure.errors import InputError, NotFound, WrongState
+from perdure.messages import Attachment
+from perdure.store import cleanup
+from perdure.store.runs import MERGED, RunRecord
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+PAGE = 50
+
+
+class StartOptions(TypedDict, total=False):
+    id: str | None  # a known one gives that run, and starts nothing
+    user: str
+    session: str | None
+    model: str | None  # in place of every model of the agent
+    attachments: Sequence[Attachment]
+
+
+class Client:
+    def __init__(self, app: App, connection: Connection) -> None:
+        self.app = app
+        self.temporal = connection.temporal
+        self.ui_url = connection.ui_url
+        self.is_embedded = connection.is_embedded
+        self._attributes: set[str] | None = None
+
+    @classmethod
+    async def connect(cls, app: App, progress: Progress | None = None) -> Client:
+        """To the Temporal that its own settings name, or else to the embedded one, which this starts."""
+        return cls(app, await connect(app, progress))
+
+    def worker(self) -> AbstractAsyncContextManager[None]:
+        """Host the app's agents in this process, for the length of an `async with`."""
+        from perdure.engine.worker import hosting
+
+        return hosting(self.app, self.temporal)
+
+    @overload
+    async def start(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Run[Out]: ...
+    @overload
+    async def start(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Run[Any]: ...
+    async def start(
+        self, agent: Agent[Any, Any] | str, input: object, **options: Unpack[StartOptions]
+    ) -> Run[Any]:
+        """Start a run. In a session it takes its turn, or if a run is asking, answers that and gives it."""
+        agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
+        user, session = options.get("user", "default"), options.get("session")
+        new = launch.new_record(self.app, agent.name, options.get("id"), user, options.get("model"))
+        if session is not None:
+            new = new.model_copy(update={"session": launch.checked("session", session)})
+        attachments = options.get("attachments", ())
+        record = await asyncio.to_thread(launch.create, self.app, new, agent, input, attachments)
+        if (record.user, record.agent) != (user, agent.name):
+            raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
+        can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
+        if session and record.uuid == new.uuid and can_answer:
+            record = await self._as_answer(record)
+        return await self.launch(record)
+
+    @overload
+    async def run(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Out: ...
+    @overload
+    async def run(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Any: ...
+    async def run(self, agent: Any, input: object, **options: Unpack[StartOptions]) -> Any:
+        """Start a run, and wait for its result."""
+        return await (await self.start(agent, input, **options)).result()
+
+    async def launch(self, record: RunRecord) -> Run[Any]:
+        """See that a stored run has been started. Doing it twice does no harm."""
+        if record.status == MERGED:
+            run = await self.get(record.id)
+            text = (await asyncio.to_thread(self.app.store.content.value, record.input)).data
+            if not (await run.status()).has_ended:
+                await run.reply(text, question_id=record.reason, message_id=record.uuid)
+            return run
+        if record.execution is None and record.ended_at is None:
+            if record.session:
+                await launch.post(self.app, self.temporal, record)
+            else:
+                await launch.start(self.app, self.temporal, await self.plan(record))
+        return Run(self, record)
+
+    async def plan(self, record: RunRecord) -> Launch:
+        if self._attributes is None:
+            self._attributes = await search_attributes(self.temporal)
+        return await asyncio.to_thread(launch.plan, self.app, record, self._attributes)
+
+    async def _as_answer(self, message: RunRecord) -> RunRecord:
+        runs = self.app.store.runs
+        last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
+        if last and last.ended_at is None:
+            for question in (await Run(self, last).status()).questions[:1]:
+                if await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id):
+                    return message.model_copy(update={"status": MERGED, "reason": question.id})
+        return message
+
+    async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
+        """A run by its id. Given a `user`, other users' runs do not exist."""
+        runs = self.app.store.runs
+        record = await asyncio.to_thread(runs.get, launch.checked("run's id", id))
+        if record and record.status == MERGED:
+            record = await asyncio.to_thread(runs.by_uuid, record.parent or "")
+        if record and user in (None, record.user):
+            return Run(self, record)
+        if record is None and user is None and await describe(self.temporal, id):
+            raise launch.elsewhere(self.app, id)
+        raise NotFound(f"There is no run {id!r}.")
+
+    async def list(
+        self,
+        *,
+        status: Status | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
+        limit: int = 50,
+    ) -> builtins.list[RunStatus]:
+        """Runs, newest first."""
+        found: builtins.list[RunStatus] = []
+        # The store knows only how a run ended, and not that it was terminated.
+        stored = None if status in (None, "cancelled") else status if status in ENDED else "running"
+        newest = partial(self.app.store.runs.newest, agent=agent, user=user, session=session, status=stored)
+        before = None
+        while len(found) < limit and (page := await asyncio.to_thread(newest, before=before, limit=PAGE)):
+            statuses = await asyncio.gather(*(Run(self, record).status() for record in page))
+            found += (each for each in statuses if status in (None, each.status))
+            before = page[-1].created_at
+        return found[:limit]
+
+    async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> builtins.list[str]:
+        """Remove the runs that ended that long ago, except what a live run, session or fork builds on."""
+        before, database = datetime.now(UTC) - older_than, self.app.store.database
+        await self._open_runs(before=before)
+        runs = await asyncio.to_thread(cleanup.prunable, database, before)
+        removed = runs if dry_run else await asyncio.to_thread(cleanup.prune, database, runs, before)
+        return [id for uuid, id in runs.items() if uuid in removed]
+
+    async def forget(self, user: str) -> int:
+        """Erase all of a user's content from the store. Gives the number of runs erased."""
+        if still_open := await self._open_runs(user=launch.checked("user", user)):
+            raise WrongState(
+                f"{user} has runs that are open: {', '.join(still_open[:10])}. Cancel them first."
+            )
+        return await asyncio.to_thread(cleanup.forget, self.app.store.database, user)
+
+    async def _open_runs(self, **filters: Any) -> builtins.list[str]:
+        """Also records the end of runs that were terminated, which had no chance to do so."""
+        runs, still_open = self.app.store.runs, []
+        for record in await asyncio.to_thread(runs.newest, status="running", limit=None, **filters):
+            described = await (run := Run[Any](self, record)).describe()
+            if (status := await run.status()).has_ended:
+                ended_at = described.close_time if described else None
+                await asyncio.to_thread(runs.end, record, status.status, status.reason, ended_at)
+            else:
+                still_open.append(record.id)
+        return still_open

@@ -1,0 +1,113 @@
+"""Reaching Temporal: the server that the SDK's own settings name, or else the embedded one."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
+from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverter,
+    DefaultFailureConverterWithEncodedAttributes,
+    PayloadCodec,
+)
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.embedded.progress import Progress
+from perdure.embedded.temporal import EmbeddedTemporal
+from perdure.errors import NotFound, SetupError, Unreachable
+from perdure.text import preview
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+    RPCStatusCode.UNKNOWN,
+)
+
+
+@dataclass(frozen=True)
+class Connection:
+    temporal: Client
+    ui_url: str
+    is_embedded: bool = False
+
+
+class Payloads(PydanticPayloadConverter):
+    """Leaves out fields that were never set, which keeps histories small."""
+
+    def __init__(self) -> None:
+        super().__init__(ToJsonOptions(exclude_unset=True))
+
+
+def data_converter(codec: PayloadCodec | None = None) -> DataConverter:
+    failures = DefaultFailureConverterWithEncodedAttributes if codec else DefaultFailureConverter
+    return DataConverter(
+        payload_converter_class=Payloads, payload_codec=codec, failure_converter_class=failures
+    )
+
+
+async def connect(app: App, progress: Progress | None = None) -> Connection:
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise SetupError(f"Temporal's settings are wrong: {preview(str(error))}") from None
+    is_embedded = not config.get("target_host")
+    if is_embedded:
+        endpoint = await asyncio.to_thread(EmbeddedTemporal(app.settings.home).start, progress)
+        config, ui_url = {"target_host": endpoint.address}, endpoint.ui_url
+    else:
+        ui_url = _usual_ui(config["target_host"])
+    try:
+        temporal = await Client.connect(**config, data_converter=data_converter(app.codec))
+    except (RuntimeError, ValueError) as error:
+        raise Unreachable(
+            f"Temporal does not answer at {config['target_host']}. Start it, or unset TEMPORAL_ADDRESS "
+            f"to use the embedded one. ({preview(str(error), 200)})"
+        ) from None
+    return Connection(temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
+
+
+def _usual_ui(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    if host.endswith((".tmprl.cloud", ".temporal.io")):
+        return "https://cloud.temporal.io"
+    return f"http://{host}:{int(port) + 1000}" if port.isdigit() else f"http://{address}:8233"
+
+
+async def search_attributes(temporal: Client) -> set[str]:
+    """The custom ones that the server has. None, if it will not say."""
+    try:
+        request = ListSearchAttributesRequest(namespace=temporal.namespace)
+        return set((await temporal.operator_service.list_search_attributes(request)).custom_attributes)
+    except RPCError:
+        return set()
+
+
+async def describe(temporal: Client, id: str) -> WorkflowExecutionDescription | None:
+    with suppress(NotFound), temporal_errors():
+        return await temporal.get_workflow_handle(id).describe()
+    return None
+
+
+@contextmanager
+def temporal_errors() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace"):
+            raise NotFound(preview(error.message, 200)) from None
+        if error.status in PASSING:
+            raise Unreachable(f"Temporal does not answer: {preview(error.message, 200)}") from None
+        raise SetupError(f"Temporal refused the request: {preview(error.message, 200)}") from None

@@ -1,0 +1,107 @@
+"""What a worker's activities share: the app, its store, and the places where user code runs."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cachetools import LRUCache
+
+from perdure.events import Event
+from perdure.store.runs import RunRecord
+from perdure.telemetry import log
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+T = TypeVar("T")
+
+HOOK_TIMEOUT = 10
+
+
+class Host:
+    """Activities run on an event loop of their own, so that no user code can hold up their heartbeats."""
+
+    def __init__(self, app: App, user_loop: asyncio.AbstractEventLoop) -> None:
+        self.app = app
+        self.store = app.store
+        self._user_loop = user_loop
+        self._runs: LRUCache[str, RunRecord] = LRUCache(1000)
+        self._events: asyncio.Queue[Event] = asyncio.Queue(10_000)
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def run(self, uuid: str) -> RunRecord | None:
+        """The run's row as first seen: good for what never changes."""
+        if uuid not in self._runs and (run := await asyncio.to_thread(self.store.runs.by_uuid, uuid)):
+            self._runs[uuid] = run
+        return self._runs.get(uuid)
+
+    async def call(self, function: Callable[[], Awaitable[T] | T]) -> T:
+        """Run user code in a thread. If it gives a coroutine, that runs on the loop that hosts the worker."""
+        future: Future[Any] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function())
+                except (StopIteration, SystemExit, asyncio.CancelledError) as error:
+                    future.set_exception(RuntimeError(f"raised {error!r}"))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        # A daemon, so that a call that never returns holds no pool's slot, and does not block the exit.
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+        result = await asyncio.wrap_future(future)
+        if inspect.isawaitable(result):
+            result = await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(_awaited(result), self._user_loop)
+            )
+        return result  # type: ignore[no-any-return]
+
+    def keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task that may outlive the activity that started it."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return task
+
+    def announce(self, event: Event) -> None:
+        if event.kind not in ("text", "discard"):
+            write = log.warning if event.kind in ("retrying", "paused") else log.info
+            cause = {"reason": event.text} if event.kind in ("retrying", "paused") else {}
+            write(event.kind, run=event.run, step=event.step, node=event.node, subject=event.name, **cause)
+        if self.app.hooks_for(event.agent):
+            try:
+                self._events.put_nowait(event)
+            except asyncio.QueueFull:
+                log.warning("hooks are too slow, and miss an event", run=event.run, kind=event.kind)
+
+    async def serve_hooks(self) -> None:
+        """Apart from the runs and in order, so that a slow or broken hook harms none of them."""
+        while True:
+            event = await self._events.get()
+            for hook in self.app.hooks_for(event.agent):
+                try:
+                    await asyncio.wait_for(self.call(partial(hook, event)), HOOK_TIMEOUT)
+                except Exception:
+                    log.warning("a hook failed", run=event.run, kind=event.kind, exc_info=True)
+            self._events.task_done()
+
+    async def drain_hooks(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._events.join(), HOOK_TIMEOUT)
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    try:
+        return await awaitable
+    except SystemExit as error:
+        raise RuntimeError(f"raised {error!r}") from None

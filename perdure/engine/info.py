@@ -1,0 +1,124 @@
+"""What a client can learn of a run. None of it needs a worker."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, JsonValue
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from perdure.engine.data import ENDED, HIDDEN, Memo, Status
+from perdure.errors import NotFound
+from perdure.messages import Frozen
+from perdure.store import Store
+from perdure.store.charges import Charge, Cost
+from perdure.store.checkpoints import Checkpoint
+from perdure.store.journal import Write, WriteState
+from perdure.store.runs import RunRecord
+
+TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
+QUEUED = "It waits for the session's earlier messages."
+UNKNOWN = "Temporal has no record of it."
+
+
+class QuestionInfo(Frozen):
+    id: str
+    kind: Literal["ask", "approval"]
+    text: str
+
+
+class WriteInfo(Frozen):
+    tool: str
+    state: WriteState
+    step: str
+    arguments: dict[str, JsonValue]
+    result: JsonValue = None
+
+    @classmethod
+    def of(cls, write: Write) -> WriteInfo:
+        result = write.receipt.result if write.receipt else None
+        return cls(
+            tool=write.tool, state=write.state, step=write.step, arguments=write.arguments, result=result
+        )
+
+
+class RunStatus(Frozen):
+    id: str
+    agent: str
+    user: str
+    session: str | None
+    created_at: datetime
+    status: Status
+    reason: str | None
+    result: JsonValue
+    question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
+    questions: tuple[QuestionInfo, ...]
+    unread: tuple[str, ...]
+    is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to take in news
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether nothing more will happen until a person acts, or a time runs out."""
+        return self.is_current and self.status not in ("running", "undoing")
+
+
+class RunInfo(RunStatus):
+    url: str
+    writes: tuple[WriteInfo, ...]
+    checkpoints: tuple[Checkpoint, ...]
+    notes: tuple[str, ...]  # the latest that its nodes and tools made, such as a plan
+    cost: Cost
+    cost_by_node: dict[str, Cost]
+    session_cost: Cost | None
+    calls: tuple[Charge, ...]
+
+
+def status_of(
+    store: Store, uuid: str, described: WorkflowExecutionDescription | None, memo: Memo
+) -> RunStatus:
+    """The memo, overruled by how Temporal says that the workflow closed, with whole texts from the store."""
+    run = store.runs.by_uuid(uuid)
+    if run is None:
+        raise NotFound("This run has been removed from the store.")
+    status, reason = _standing(run, described, memo)
+    if reason == HIDDEN:
+        pauses = store.events.latest(uuid, "paused") if status == "paused" else []
+        reason = pauses[0].text if pauses else run.reason
+    asked = () if status in ENDED else memo.questions
+    questions = tuple(QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data) for q in asked)
+    stored = run.unread if status in ENDED else ()
+    return RunStatus(
+        **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
+        status=status,
+        reason=reason,
+        result=store.content.value(run.result).data if run.result and status == "succeeded" else None,
+        question=next(iter(questions), None),
+        questions=questions,
+        unread=stored + memo.unread[len(stored) :],
+        is_current=status in ENDED
+        or not (described and described.raw_description.HasField("pending_workflow_task")),
+    )
+
+
+def _standing(
+    run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo
+) -> tuple[Status, str | None]:
+    if described is None:  # not started yet, or past Temporal's retention
+        if run.status in ENDED:
+            return run.status, run.reason
+        return ("failed", UNKNOWN) if run.step else ("running", QUEUED if run.session else None)
+    match described.status:
+        case WorkflowExecutionStatus.RUNNING | WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            return memo.status, memo.reason
+        case WorkflowExecutionStatus.TERMINATED:
+            return "cancelled", TERMINATED
+        case WorkflowExecutionStatus.COMPLETED:
+            return "succeeded", None
+        case _ if memo.status in ENDED:
+            return memo.status, memo.reason
+    return "failed", f"Temporal closed it as {described.status and described.status.name.lower()}."

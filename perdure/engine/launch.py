@@ -1,0 +1,174 @@
+"""From a request to a started workflow. A run's input goes to the store first, and Temporal gets its id."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from opentelemetry import propagate
+from pydantic import ValidationError
+from temporalio.client import Client
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from perdure.agents.agent import Agent
+from perdure.engine.activities.stack import Frame, Place
+from perdure.engine.connection import search_attributes, temporal_errors
+from perdure.engine.data import Carry, Launch, Mail, State
+from perdure.engine.workflows import session
+from perdure.engine.workflows.options import TASK_TIMEOUT, start_options
+from perdure.errors import InputError, NotFound, SetupError
+from perdure.messages import Attachment, UserMessage
+from perdure.models.registry import check_name
+from perdure.store import cleanup
+from perdure.store.content import content_id
+from perdure.store.draft import Draft
+from perdure.store.runs import Locked, RunRecord
+from perdure.text import explain, preview
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+NAME_LIMIT = 128
+INPUT_LIMIT = 16_000_000
+TICK = timedelta(milliseconds=1)  # keeps turns in order where workers' clocks differ
+
+
+def checked(what: str, name: str) -> str:
+    if not 0 < len(name) <= NAME_LIMIT or not name.isprintable() or name != name.strip():
+        raise InputError(
+            f"A {what} has 1 to {NAME_LIMIT} printable characters and no space at either end, "
+            f"unlike {preview(name, 60)!r}."
+        )
+    return name
+
+
+def new_record(
+    app: App, agent: str, id: str | None, user: str, model: str | None, **fields: Any
+) -> RunRecord:
+    uuid = uuid4().hex
+    if id is not None and "/" in id:
+        raise InputError("A run's id cannot hold a slash, which sets off the ids of its branches.")
+    if model is not None and model not in app.models:
+        check_name(model)
+    carrier: dict[str, str] = {}
+    propagate.inject(carrier)
+    return RunRecord(
+        uuid=uuid,
+        id=checked("run's id", f"{agent}-{uuid[:8]}" if id is None else id),
+        agent=agent,
+        user=checked("user", user),
+        model=model and checked("model's name", model),
+        trace=carrier.get("traceparent"),
+        created_at=datetime.now(UTC),
+        **{"input": "", **fields},
+    )
+
+
+def create(
+    app: App, record: RunRecord, agent: Agent[Any, Any], input: object, attachments: Sequence[Attachment]
+) -> RunRecord:
+    """Store a new run, or give the one that has its id."""
+    strategy, draft = agent.strategy, Draft(app.store, record.uuid)
+    try:
+        data = strategy.input.check(input)
+    except ValidationError as error:
+        raise InputError(f"{agent.name} takes {strategy.input}: {explain(error)}.") from None
+    if (size := len(json.dumps(data)) + sum(len(file.data) for file in attachments)) > INPUT_LIMIT:
+        raise InputError(f"The input has {size:,} bytes, past the limit of {INPUT_LIMIT:,}.")
+    ref = draft.put(data)
+    place = draft.put(Place(frames=(Frame(name=strategy.name, input=ref, visit="0"),)))
+    files = UserMessage(text="Attached:", attachments=tuple(attachments), at=record.created_at)
+    state = State(place=place, opening=True, head=draft.append(None, files) if attachments else None)
+    return draft.create(record.model_copy(update={"input": ref, "start": state.model_dump(mode="json")}))
+
+
+def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
+    settings, agent = app.settings, app.agents.get(record.agent)
+    time_limit = agent.time_limit if agent else None
+    attributes = {"PerdureStatus": "running", "PerdureAgent": record.agent, "PerdureUser": record.user}
+    input = app.store.content.value(record.input)
+    is_shown = settings.previews and not (agent and any(gate.withholds for gate in agent.gates))
+    return Launch(
+        id=record.id,
+        agent=record.agent,
+        carry=Carry(
+            run=record.uuid,
+            state=State.model_validate(record.start),
+            deadline=datetime.now(UTC) + timedelta(seconds=time_limit) if time_limit else None,
+            history_events=settings.history_events,
+            previews=settings.previews,
+        ),
+        summary=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else "",
+        attributes={name: value for name, value in attributes.items() if name in known_attributes},
+    )
+
+
+async def start(app: App, temporal: Client, launch: Launch) -> None:
+    with temporal_errors():
+        try:
+            await temporal.start_workflow(**start_options(launch), task_queue=app.settings.task_queue)
+        except WorkflowAlreadyStartedError:
+            holder = await temporal.get_workflow_handle(launch.id).describe()
+            if await holder.memo_value("uuid", None) != launch.carry.run:
+                await asyncio.to_thread(cleanup.discard, app.store.database, launch.carry.run)
+                raise elsewhere(app, launch.id) from None
+
+
+def elsewhere(app: App, id: str) -> SetupError:
+    return SetupError(
+        f"Temporal knows {id}, but the store at {app.store.database} does not. Either it was pruned, or it "
+        "began on another store: give clients and workers the same PERDURE_DATABASE_URL."
+    )
+
+
+async def post(app: App, temporal: Client, record: RunRecord) -> None:
+    """Put a run in its session's mailbox, which this starts if it is idle."""
+    settings = app.settings
+    owner = content_id(settings.task_queue, record.user, record.session)[:12]
+    with temporal_errors():
+        await temporal.start_workflow(
+            session.NAME,
+            Mail(idle=settings.session_idle, history_events=settings.history_events),
+            id=f"session/{record.session}/{owner}",
+            task_queue=settings.task_queue,
+            task_timeout=TASK_TIMEOUT,
+            start_signal="post",
+            start_signal_args=[record.uuid],
+        )
+
+
+async def open_turn(app: App, temporal: Client, uuid: str) -> Launch | None:
+    """A run's turn has come: let it go on from the session's conversation. None if it no longer needs one."""
+    store = app.store
+
+    def remember() -> RunRecord | None:
+        record = store.runs.by_uuid(uuid)
+        if record is None:
+            raise NotFound(f"This message is not in its worker's store ({store.database}).")
+        if record.execution is not None:  # opened before
+            return None if record.step or record.ended_at else record
+        last, draft = store.runs.last_turn(record.user, record.session or ""), Draft(store, uuid)
+        state = State.model_validate(record.start)
+        head = last.head if last else None
+        for link in draft.chain(state.head):  # its attachments
+            head = draft.link(head, link.value.id)
+
+        def open(locked: Locked) -> RunRecord | None:
+            if locked.run.ended_at is None and locked.run.execution is None:
+                start = state.model_copy(update={"head": head}).model_dump(mode="json")
+                after = max(datetime.now(UTC), last.created_at + TICK) if last else datetime.now(UTC)
+                locked.update(
+                    start=start, head=head, parent=last and last.uuid, execution="", created_at=after
+                )
+            return None if locked.run.ended_at else locked.run
+
+        return draft.commit(open)[0]
+
+    record = await asyncio.to_thread(remember)
+    if record is None:
+        return None
+    return await asyncio.to_thread(plan, app, record, await search_attributes(temporal))

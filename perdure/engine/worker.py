@@ -1,0 +1,94 @@
+"""Hosting an app's agents."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from perdure.engine.activities.dispatch import Activities
+from perdure.engine.connection import connect
+from perdure.engine.host import Host
+from perdure.engine.workflows.options import STICKY_TIMEOUT
+from perdure.engine.workflows.run import RunWorkflow
+from perdure.engine.workflows.session import SessionWorkflow
+from perdure.errors import SetupError
+from perdure.settings import load_env_file
+from perdure.telemetry import configure_logging, log
+from perdure.text import preview
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+WORKFLOWS = [RunWorkflow, SessionWorkflow]
+STORE_THREADS = 32
+
+
+def build(host: Host, temporal: Client) -> Worker:
+    settings, activities = host.app.settings, Activities(host)
+    return Worker(
+        temporal,
+        task_queue=settings.task_queue,
+        workflows=WORKFLOWS,
+        activities=[activities.step, activities.open_turn],
+        workflow_runner=UnsandboxedWorkflowRunner(),  # no user code runs in a workflow
+        sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
+        max_heartbeat_throttle_interval=timedelta(seconds=0.5),
+        graceful_shutdown_timeout=timedelta(seconds=settings.shutdown_grace),
+    )
+
+
+@asynccontextmanager
+async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
+    """A worker on a thread of its own. Leaving lets the steps in flight finish, within the grace period."""
+    user_loop, owner = asyncio.get_running_loop(), asyncio.current_task()
+    stop: Future[None] = Future()
+    stopped: Future[None] = Future()
+    for future in (stop, stopped):
+        future.set_running_or_notify_cancel()  # so that no waiter's cancel reaches it
+
+    async def work() -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
+        host = Host(app, user_loop)
+        host.keep(host.serve_hooks())
+        async with build(host, temporal):
+            await asyncio.wrap_future(stop)
+        await host.drain_hooks()
+
+    def thread() -> None:
+        try:
+            stopped.set_result(asyncio.run(work()))
+        except BaseException as error:
+            stopped.set_exception(SetupError(f"The worker failed: {preview(str(error))}"))
+            if owner and not stop.done():
+                user_loop.call_soon_threadsafe(owner.cancel)
+
+    threading.Thread(target=thread, name="perdure-worker", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set_result(None)
+        await asyncio.wrap_future(stopped)
+
+
+async def host_until_stopped(app: App) -> None:
+    load_env_file()
+    configure_logging(app.settings.log_level)
+    await asyncio.to_thread(app.store.runs.get, "")  # a store that is wrong stops the worker now
+    connection, stop = await connect(app), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with hosting(app, connection.temporal):
+        log.info(
+            "worker started", queue=app.settings.task_queue, agents=list(app.agents), ui=connection.ui_url
+        )
+        await stop.wait()
+        log.info("worker stopping", grace=app.settings.shutdown_grace)

@@ -1,0 +1,198 @@
+"""Where a run meets people: their replies and orders come in, its questions and pauses go out."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from perdure.engine.data import HIDDEN, Answered, Carry, Memo, Order, Question, Reply, Status, Wait
+from perdure.engine.workflows.options import STATUS_ATTRIBUTE, as_code
+from perdure.text import PREVIEW
+
+SEEN_IDS = 2000
+SHOWN = 20
+MESSAGE_BYTES = 500_000  # for one model call; a payload may have 2 MB
+
+
+class Interrupted(Exception):
+    """An order has come, so the work in hand stops."""
+
+
+class Desk:
+    def __init__(self, carry: Carry) -> None:
+        self.inbox = list(carry.inbox)  # for the model's next call
+        self.held = list(carry.held)  # answers that are not yet in the transcript
+        self.unread = list(carry.unread)  # for no open question, or malformed
+        self.seen = dict.fromkeys(carry.seen)
+        self.waits: dict[str, Wait] = {}
+        self.answers: dict[str, str | None] = {}
+        self.resumes = 0
+        self.phase: Status = "running"
+        self.reason: str | None = None
+        self._order: Order | None = None
+        self._cancelling = carry.order is not None and carry.order.kind == "cancel"
+        self._previews = carry.previews
+        self._memo: dict[str, object] = {}
+
+    def receive(self, reply: Reply) -> None:
+        if reply.message_id is not None:
+            if reply.message_id in self.seen:
+                return
+            self.seen[reply.message_id] = None
+            if len(self.seen) > SEEN_IDS:
+                del self.seen[next(iter(self.seen))]
+        # Without an id, a reply can only be meant for a lone question, and never counts as an approval.
+        lone = self.questions[0] if len(self.questions) == 1 else None
+        target = reply.question_id or (lone.id if lone and lone.kind == "ask" else None)
+        if target is None:
+            self.inbox.append(reply.text)
+        elif any(question.id == target for question in self.questions):
+            del self.waits[target]
+            self.answers[target] = reply.text
+            self.held.append(reply.text)
+        else:
+            self.unread.append(reply.text)
+        self.publish()
+
+    def next_messages(self) -> tuple[str, ...]:
+        size = 0
+        return tuple(t for i, t in enumerate(self.inbox) if (size := size + len(t)) < MESSAGE_BYTES or not i)
+
+    def used(self, answer: str) -> None:
+        with suppress(ValueError):
+            self.held.remove(answer)
+
+    def give(self, order: Order) -> None:
+        self._order = order
+
+    @property
+    def order(self) -> Order | None:
+        """An order that the run has yet to take up. Nothing overrules a cancel."""
+        if self._cancelling:
+            return None
+        return self._order if workflow.cancellation_reason() is None else Order(kind="cancel")
+
+    def take_order(self) -> Order | None:
+        if order := self.order:
+            self._order, self._cancelling = None, order.kind == "cancel"
+        return order
+
+    async def until(self, condition: Callable[[], bool], timeout: float | None = None, why: str = "") -> bool:
+        """Wait for a condition, unless an order comes. False if the time ran out."""
+        try:
+            await workflow.wait_condition(
+                lambda: condition() or self.order is not None, timeout=timeout, timeout_summary=why or None
+            )
+        except TimeoutError:
+            pass
+        except asyncio.CancelledError:
+            # The SDK raises this where a timeout and the run's cancel come together.
+            if timeout is None or self.order is None:
+                raise
+        if self.order:
+            raise Interrupted
+        return condition()
+
+    async def ask(self, question: Question) -> str | None:
+        """The answer, or None if the question timed out."""
+        return await self.attend(Wait(id=question.id, question=question))
+
+    async def pause(self, step: str, reason: str, since: int) -> None:
+        """Wait for a `resume`. One that came after the count `since` counts, even if it beat the pause."""
+        if self.resumes == since:
+            await self.attend(Wait(id=f"p{step}", reason=reason))
+
+    def resume(self) -> None:
+        self.resumes += 1
+        for wait in [wait for wait in self.waits.values() if wait.question is None]:
+            del self.waits[wait.id]
+        self.publish()
+
+    async def attend(self, wait: Wait) -> str | None:
+        self.waits[wait.id] = wait
+        return await self._outcome_of(wait)
+
+    async def _outcome_of(self, wait: Wait) -> str | None:
+        self.publish()
+        try:
+            timeout = wait.question.timeout if wait.question else None
+            await self.until(lambda: wait.id not in self.waits, timeout, f"time to answer {wait.id}")
+        finally:
+            self.withdraw(wait.id)
+        return self.answers.pop(wait.id, None)
+
+    def withdraw(self, id: str) -> None:
+        self.waits.pop(id, None)
+        self.publish()
+
+    def relay(self, wait: Wait) -> None:
+        """Wait on a branch's behalf, and pass it the outcome."""
+
+        async def pass_on() -> None:
+            with suppress(Interrupted, FailureError):
+                answer = await self._outcome_of(wait)
+                branch = workflow.get_external_workflow_handle(wait.branch or "")
+                await branch.signal("perdure.answer", Answered(id=wait.id, text=answer))
+                self.used(answer or "")
+
+        self.waits[wait.id] = wait
+        asyncio.create_task(pass_on())  # noqa: RUF006 - the workflow's event loop holds its tasks
+
+    @property
+    def questions(self) -> list[Question]:
+        return [wait.question for wait in self.waits.values() if wait.question]
+
+    def publish(self) -> None:
+        pause = next((wait.reason for wait in self.waits.values() if wait.reason), None)
+        questions = self.questions[:SHOWN]
+        memo = Memo(
+            status="paused" if pause else "waiting" if questions else self.phase,
+            reason=pause or self.reason,
+            questions=tuple(questions),
+            how_to_answer=_how_to_answer(questions[0]) if questions else None,
+            unread=tuple(
+                t[:PREVIEW] if self._previews else HIDDEN for t in (self.unread + self.inbox)[:SHOWN]
+            ),
+        ).model_dump(mode="json", exclude={"uuid"})
+        if changes := {key: value for key, value in memo.items() if self._memo.get(key, ...) != value}:
+            self._memo = memo
+            workflow.upsert_memo(changes)
+            if "status" in changes and any(
+                pair.key == STATUS_ATTRIBUTE for pair in workflow.info().typed_search_attributes
+            ):
+                workflow.upsert_search_attributes([STATUS_ATTRIBUTE.value_set(memo["status"])])
+            asked = (f"{as_code(q.text, PREVIEW)}\n\n{as_code(_how_to_answer(q))}" for q in questions)
+            paused = (
+                [f"{as_code(pause, PREVIEW)}\n\nSend the signal `resume` once it is mended."] if pause else []
+            )
+            workflow.set_current_details("\n\n".join([f"**{memo['status']}**", *paused, *asked]))
+
+
+class BranchDesk(Desk):
+    """A branch deals with people through its root."""
+
+    def __init__(self, carry: Carry) -> None:
+        super().__init__(carry)
+        self._root = workflow.get_external_workflow_handle(carry.root or "")
+
+    async def attend(self, wait: Wait) -> str | None:
+        await self._root.signal(
+            "perdure.wait", wait.model_copy(update={"branch": workflow.info().workflow_id})
+        )
+        try:
+            await self.until(lambda: wait.id in self.answers)
+        except Interrupted:
+            await self._root.signal("perdure.withdraw", wait.id)
+            raise
+        return self.answers.pop(wait.id)
+
+    def publish(self) -> None:
+        pass
+
+
+def _how_to_answer(question: Question) -> str:
+    text = "yes" if question.kind == "approval" else "your answer"
+    return f"Send the signal reply with {json.dumps({'text': text, 'question_id': question.id})}"

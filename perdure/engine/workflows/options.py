@@ -1,0 +1,47 @@
+"""The timeouts and names that workflows and their clients agree on."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio.common import (
+    RetryPolicy,
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDReusePolicy,
+)
+
+from perdure.engine.data import Launch
+
+# These three set how soon another worker takes over from a dead one.
+HEARTBEAT_TIMEOUT = timedelta(seconds=3)
+TASK_TIMEOUT = timedelta(seconds=4)
+STICKY_TIMEOUT = timedelta(seconds=1)
+
+# Without end, for outages and dead workers. An activity counts its user code's failures itself.
+RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
+
+PAUSE, RESET = "Pause", "Reset"  # the types of an activity's final errors
+
+STATUS_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureStatus")
+
+
+def start_options(launch: Launch) -> dict[str, Any]:
+    """The same for a client and for a session, which starts its runs as children."""
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in launch.attributes.items()]
+    return {
+        "workflow": launch.agent,
+        "arg": launch.carry,
+        "id": launch.id,
+        "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        "task_timeout": TASK_TIMEOUT,
+        "memo": {"uuid": launch.carry.run, "status": "running"},
+        "search_attributes": TypedSearchAttributes(pairs),
+        "static_summary": as_code(launch.summary),
+    }
+
+
+def as_code(text: str, limit: int = 150) -> str:
+    """The Web UI reads summaries as Markdown, where only a code span keeps text as text."""
+    line = " ".join(text.replace("`", "'").split())
+    return f"`{line[:limit]}`" if line else ""
