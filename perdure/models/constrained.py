@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cachetools import LRUCache
@@ -150,23 +150,18 @@ class _Turn:
         return {id: rows[id] for id in ids[: self.wrapper.rows]}
 
     async def _reply(self) -> AssistantMessage:
-        messages = [
-            *self.script.messages,
-            chosen(FINISH),
-            UserMessage(text="Now reply to the user, in words."),
-        ]
-        response = await self._ask(messages, self.request.schema, shown=True)
-        return AssistantMessage(text=response.message.text)
+        instructions, messages = self.script.plain_instructions, self.script.plain_messages()
+        request = replace(self.request, instructions=instructions, messages=messages, tools=())
+        return (await self._send(request)).message
 
-    async def _ask(self, messages: Sequence[Message], schema: Schema | None, shown: bool = False) -> Response:
-        params = self.request.params
-        request = Request(
-            instructions=self.script.instructions,
-            messages=messages,
-            schema=schema,
-            params=params.model_copy(update={"temperature": params.temperature or 0}),
-            stream=self.request.stream if shown else None,
+    async def _ask(self, messages: Sequence[Message], schema: Schema) -> Response:
+        params = self.request.params.model_copy(update={"temperature": self.request.params.temperature or 0})
+        instructions = self.script.instructions
+        return await self._send(
+            Request(instructions=instructions, messages=messages, schema=schema, params=params)
         )
+
+    async def _send(self, request: Request) -> Response:
         response = await self.model.complete(request)
         self.usage += response.usage
         if response.stop != "end":

@@ -27,6 +27,7 @@ class Script:
         self.examples = [
             turn for text, names in examples for turn in (UserMessage(text=text), chosen(names[-1]))
         ]
+        self.plain_instructions = _RECIPE.sub("", request.instructions).strip()
         self.instructions = self._instructions(request)
         self.messages: list[Message] = list(self.examples)
 
@@ -36,7 +37,8 @@ class Script:
         self.seen: list[Record] = []
         self._in_own_words = False
         self._prose: list[str] = []
-        self._last: ToolCall | None = None
+        self._made: list[ToolCall] = []  # in this task
+        self._called: set[str] = set()
         self._rows = rows
 
         calls: dict[str, ToolCall] = {}
@@ -48,8 +50,8 @@ class Script:
                     self._in_own_words = False
             elif isinstance(message, ToolResult):
                 self._result(calls[message.call_id], message)
-            elif retells := getattr(message, "retells", None):
-                self._result(*retells)
+            elif message.retells:
+                self._result(*message.retells)
             else:
                 self._user(message)
 
@@ -59,10 +61,15 @@ class Script:
             self.demanded = set(_TOKEN.findall(last.text)) - {last.name, FINISH}
 
     def repeats(self, call: ToolCall) -> bool:
-        last = self._last
-        return bool(
-            last and (last.name, json_object(last.arguments)) == (call.name, json_object(call.arguments))
-        )
+        made = (json_object(each.arguments) for each in self._made if each.name == call.name)
+        return json_object(call.arguments) in made
+
+    def plain_messages(self) -> list[Message]:
+        """For a reply in words: no examples and no choices, which a small model would imitate."""
+        told = self.messages[len(self.examples) :]
+        choices = [chosen(name) for name in self._called]
+        again = [UserMessage(text=f"Using these results, answer: {self.wish}")] if self._made else []
+        return [*(message for message in told if message not in choices), *again]
 
     def written_ids(self, integers: bool) -> dict[str | int, Row]:
         """What looks like an id in the latest text that was not JSON."""
@@ -74,13 +81,13 @@ class Script:
         # With recipes the text is the same at every node, so that the server's prompt cache holds.
         tools = [] if self.recipes else [f"- {tool.name}: {tool.description}" for tool in request.tools]
         how = f'Name the tool to use, as {{"name": "..."}}, or {FINISH} when none is needed.'
-        return "\n".join([_RECIPE.sub("", request.instructions).strip(), how, *tools]).strip()
+        return "\n".join([self.plain_instructions, how, *tools]).strip()
 
     def _user(self, message: UserMessage) -> None:
         self.messages.append(message)
         if message.kind == "note":
             return
-        self._last = None
+        self._made.clear()
         self._prose.append(message.text)
         own = message.text if message.kind == "message" else "\n".join(_QUOTE.findall(message.text))
         if own or not self._in_own_words:
@@ -90,8 +97,9 @@ class Script:
     def _result(self, call: ToolCall, result: ToolResult) -> None:
         if call.name == FINISH and not result.is_error:
             return  # the next task says what it needs of this one's output
-        self._last = call
+        self._made.append(call)
         self.tried.add(call.name)
+        self._called.add(call.name)
         text = result.text
         if not result.is_error:
             self.about |= words(text) if call.name == ASK else set()

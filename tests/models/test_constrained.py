@@ -91,6 +91,18 @@ async def test_where_no_call_is_needed_the_model_may_reply_and_only_that_is_stre
     assert [request.stream for request in inner.requests] == [None, stream]
 
 
+async def test_a_reply_is_asked_for_without_the_examples_and_choices():
+    inner = Scripted({"name": "track"}, "It is in Leeds.")
+    messages = [task("Where is o1?"), *did("track", "In Leeds", order_id="o1")]
+    await Constrained(inner).complete(Request(messages=messages, tools=[TRACK], instructions=RECIPES))
+    assert inner.requests[1].instructions == "Help."
+    assert [message.text for message in inner.requests[1].messages] == [
+        "Where is o1?",
+        "track returned: In Leeds",
+        "Using these results, answer: Where is o1?",
+    ]
+
+
 async def test_a_request_without_tools_passes_through():
     inner, request = Scripted("Hello!"), Request(messages=[task("hi")])
     await Constrained(inner).complete(request)
@@ -145,7 +157,7 @@ async def test_ids_and_answers_from_an_earlier_node_count():
     assert inner.choices(1, "order_id") == ["o2", NONE]
 
 
-async def test_the_call_just_made_is_not_made_again():
+async def test_a_call_is_not_made_twice_in_one_task():
     inner = Scripted({"name": "list_shops"}, {"name": "finish"}, {"solved": True})
     assert await next_call(Constrained(inner), [task("hi"), *did("list_shops", [])]) == (
         "finish",
