@@ -17,6 +17,7 @@ from perdure.engine.connection import Connection, connect, describe, search_attr
 from perdure.engine.data import ENDED, REPLY_LIMIT, Launch, Status
 from perdure.engine.handle import Run
 from perdure.engine.info import RunStatus
+from perdure.engine.schedules import Schedules
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import Attachment
 from perdure.store import cleanup
@@ -45,6 +46,7 @@ class Client:
         self.temporal = connection.temporal
         self.ui_url = connection.ui_url
         self.is_embedded = connection.is_embedded
+        self.schedules = Schedules(self)
         self._attributes: set[str] | None = None
 
     @classmethod
@@ -68,9 +70,7 @@ class Client:
         """Start a run. In a session it takes its turn, or if a run is asking, answers that and gives it."""
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
         user, session = options.get("user", "default"), options.get("session")
-        new = launch.new_record(self.app, agent.name, options.get("id"), user, options.get("model"))
-        if session is not None:
-            new = new.model_copy(update={"session": launch.checked("session", session)})
+        new = launch.new_record(self.app, agent.name, options.get("id"), user, options.get("model"), session)
         attachments = options.get("attachments", ())
         record = await asyncio.to_thread(launch.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):

@@ -7,7 +7,7 @@ A step is numbered "7" in a run, and "7.2" in the branch that step 7 opened.
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from perdure.messages import Frozen
 
@@ -197,3 +197,13 @@ class Memo(Frozen):
     questions: tuple[Question, ...] = ()
     how_to_answer: str | None = None
     unread: tuple[str, ...] = ()
+
+
+class Appointment(Frozen):
+    """A schedule's workflow input: the run to start each time."""
+
+    agent: str
+    input: JsonValue
+    user: str
+    session: str | None = None
+    model: str | None = None

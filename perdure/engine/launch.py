@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from opentelemetry import propagate
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 from temporalio.client import Client
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
@@ -64,8 +64,16 @@ def new_record(
         model=model and checked("model's name", model),
         trace=carrier.get("traceparent"),
         created_at=datetime.now(UTC),
-        **{"input": "", **fields},
+        session=None if session is None else checked("session", session),
+        input="",
     )
+
+
+def valid_input(agent: Agent[Any, Any], input: object) -> JsonValue:
+    try:
+        return agent.strategy.input.check(input)
+    except ValidationError as error:
+        raise InputError(f"{agent.name} takes {agent.strategy.input}: {explain(error)}.") from None
 
 
 def create(
@@ -73,10 +81,7 @@ def create(
 ) -> RunRecord:
     """Store a new run, or give the one that has its id."""
     strategy, draft = agent.strategy, Draft(app.store, record.uuid)
-    try:
-        data = strategy.input.check(input)
-    except ValidationError as error:
-        raise InputError(f"{agent.name} takes {strategy.input}: {explain(error)}.") from None
+    data = valid_input(agent, input)
     if (size := len(json.dumps(data)) + sum(len(file.data) for file in attachments)) > INPUT_LIMIT:
         raise InputError(f"The input has {size:,} bytes, past the limit of {INPUT_LIMIT:,}.")
     ref = draft.put(data)

@@ -118,15 +118,15 @@ def fork(
         raise WritesStand(
             f"After checkpoint {at}, {source.id} made writes that stand: {names}. A fork may repeat them."
         )
-    record = launch.new_record(
-        app, source.agent, id, source.user, model or source.model, parent=source.uuid, input=source.input
-    )
+    record = launch.new_record(app, source.agent, id, source.user, model or source.model)
     draft, state = Draft(app.store, record.uuid), State.model_validate(point.state)
     head = state.head
     for note in writes_note("These calls have since been undone", taken_back_since(journal, point.step)):
         head = draft.append(head, note)
     start = state.model_copy(update={"head": head}).model_dump(mode="json")
-    created = draft.create(record.model_copy(update={"start": start, "head": head}))
+    created = draft.create(
+        record.model_copy(update={"parent": source.uuid, "input": source.input, "start": start, "head": head})
+    )
     if created.parent != source.uuid:
         raise InputError(f"The id {created.id} belongs to a run that is no fork of {source.id}.")
     return created

@@ -19,6 +19,7 @@ from perdure.engine.connection import connect
 from perdure.engine.host import Host
 from perdure.engine.workflows.options import STICKY_TIMEOUT
 from perdure.engine.workflows.run import RunWorkflow
+from perdure.engine.workflows.schedule import ScheduleWorkflow
 from perdure.engine.workflows.session import SessionWorkflow
 from perdure.errors import SetupError
 from perdure.settings import load_env_file
@@ -28,7 +29,7 @@ from perdure.text import preview
 if TYPE_CHECKING:
     from perdure.app import App
 
-WORKFLOWS = [RunWorkflow, SessionWorkflow]
+WORKFLOWS = [RunWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
 
 
@@ -38,7 +39,7 @@ def build(host: Host, temporal: Client) -> Worker:
         temporal,
         task_queue=settings.task_queue,
         workflows=WORKFLOWS,
-        activities=[activities.step, activities.open_turn],
+        activities=[activities.step, activities.open_turn, activities.keep_appointment],
         workflow_runner=UnsandboxedWorkflowRunner(),  # no user code runs in a workflow
         sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
         max_heartbeat_throttle_interval=timedelta(seconds=0.5),

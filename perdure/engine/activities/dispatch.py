@@ -19,9 +19,12 @@ from perdure.engine.activities.think import think
 from perdure.engine.activities.trouble import Pause, Reset, Retry, describe
 from perdure.engine.activities.undo import undo
 from perdure.engine.activities.writes import run_write
-from perdure.engine.data import Job, Launch, Outcome
+from perdure.engine.client import Client
+from perdure.engine.connection import Connection
+from perdure.engine.data import Appointment, Job, Launch, Outcome
 from perdure.engine.host import Host
 from perdure.engine.launch import open_turn
+from perdure.engine.schedules import PREFIX
 from perdure.engine.workflows.options import PAUSE, RESET
 from perdure.errors import ModelUnavailable, NotFound, PerdureError, Unreachable
 from perdure.messages import Frozen
@@ -95,6 +98,13 @@ class Activities:
     @activity.defn(name="open_turn")
     async def open_turn(self, run: str) -> Launch | None:
         return await open_turn(self._host.app, activity.client(), run)
+
+    @activity.defn(name="keep_appointment")
+    async def keep_appointment(self, appointment: Appointment) -> str:
+        client = Client(self._host.app, Connection(activity.client(), ui_url=""))
+        id = (activity.info().workflow_id or "").removeprefix(PREFIX)
+        options = appointment.model_dump(include={"user", "session", "model"})
+        return (await client.start(appointment.agent, appointment.input, id=id, **options)).id
 
 
 async def _trouble(step: Step, error: Exception) -> ApplicationError:

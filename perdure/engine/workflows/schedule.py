@@ -1,0 +1,25 @@
+"""What a Temporal Schedule starts. Each run needs a row in the store first, which only an activity can add."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+
+from perdure.engine.data import Appointment
+from perdure.engine.workflows.options import RETRY
+
+NAME = "perdure.schedule"
+
+
+@workflow.defn(name=NAME)
+class ScheduleWorkflow:
+    @workflow.run
+    async def run(self, appointment: Appointment) -> str:
+        """Gives the id of the run that it started."""
+        id: str = await workflow.execute_activity(
+            "keep_appointment",
+            appointment,
+            result_type=str,
+            start_to_close_timeout=timedelta(seconds=30),
+            retry_policy=RETRY,
+        )
+        return id
