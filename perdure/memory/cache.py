@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import delete, select
 
@@ -12,13 +13,20 @@ from perdure.store import Store
 from perdure.store.database import insert_new
 from perdure.store.tables import replies
 
+# These differ between two runs of one conversation. A call and its result are paired by their order.
+INCIDENTAL: dict[str, Any] = {"at": True, "native": True, "call_id": True, "calls": {"__all__": {"id"}}}
+
 
 class Cached(Model):
-    """Answers from the store when the same user has sent the same request to the same model."""
+    """Answers from the store when the same user has sent the same request to the same model.
 
-    def __init__(self, model: Model, store: Store, user: str, lifetime: float) -> None:
+    `scope` names who asks, since two models may go by one name.
+    """
+
+    def __init__(self, model: Model, store: Store, user: str, lifetime: float, scope: str = "") -> None:
         self.name, self.context_window = model.name, model.context_window
-        self._model, self._database, self._user, self._lifetime = model, store.database, user, lifetime
+        self._model, self._database, self._user = model, store.database, user
+        self._lifetime, self._scope = lifetime, scope
 
     async def complete(self, request: Request) -> Response:
         key = self._key(request)
@@ -29,15 +37,15 @@ class Cached(Model):
                 request.stream.write(response.message.text)
             return response
         response = await self._model.complete(request)
-        if response.stop == "end":
+        if response.stop == "end" and (response.message.text or response.message.calls):
             await asyncio.to_thread(self._keep, key, response)
         return response
 
     def _key(self, request: Request) -> str:
         asked = [
-            [self._user, self.name, request.instructions, request.must_call, request.schema],
+            [self._user, self._scope, self.name, request.instructions, request.must_call, request.schema],
             [part.model_dump(mode="json") for part in (request.params, *request.tools)],
-            [message.model_dump(mode="json", exclude={"at"}) for message in request.messages],
+            [message.model_dump(mode="json", exclude=INCIDENTAL) for message in request.messages],
         ]
         return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 

@@ -1,27 +1,78 @@
 """An agent's rules for its conversation."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from perdure.errors import DefinitionError
+from perdure.memory.compression import Compression, Summary
+from perdure.memory.exchanges import is_summary
+from perdure.memory.history import estimate_tokens
+from perdure.memory.window import Filter, Window, filtered
 from perdure.messages import Message
-from perdure.models.base import Model
 
-
-class Compression(ABC):
-    @abstractmethod
-    async def compress(self, messages: Sequence[Message], model: Model) -> list[Message]:
-        """The shorter conversation that takes the place of `messages`."""
+LOWEST_THRESHOLD = 200  # tokens; a lower number is more likely a percentage
 
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
-    def select(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """The paired messages that pass the window and the filters."""
-        return messages
+    """
+    Args:
+        threshold: The size of a request that sets off `compression`: in tokens, or as a share of the model's
+            context. Whatever it is, an overflow does too.
+    """
 
-    async def shrink(
-        self, messages: Sequence[Message], model: Model, *, overhead: int, overflowed: bool
-    ) -> list[Message] | None:
-        """A compressed conversation if one is due. `overhead` is the tokens of instructions and tools."""
+    window: Window | None = None
+    filters: Sequence[Filter] = ()
+    compression: Compression = field(default_factory=lambda: Summary(keep=6))
+    threshold: float | None = 0.8
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.window, Window | None):
+            raise DefinitionError("A Memory's window is Window(messages=...) or Window(tokens=...).")
+        if not isinstance(self.filters, Sequence) or not all(map(callable, self.filters)):
+            raise DefinitionError("A Memory's filters are a list of functions of one message.")
+        if not isinstance(self.compression, Compression):
+            raise DefinitionError("A Memory's compression is a method such as Summary() or Facts([...]).")
+        if self.threshold is not None and not (0 < self.threshold <= 1 or self.threshold >= LOWEST_THRESHOLD):
+            raise DefinitionError(
+                f"A threshold is a share of the context, such as 0.8, or at least {LOWEST_THRESHOLD} tokens, "
+                f"unlike {self.threshold}."
+            )
+
+    def select(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """The paired messages that pass the filters and the window."""
+        shown = filtered(messages, self.filters)
+        return self.window.over(shown) if self.window else shown
+
+    def due(
+        self, messages: Sequence[Message], context: int | None, overhead: int = 0, overflows: int = 0
+    ) -> Compression | None:
+        """How to compress a paired conversation before a call, if at all.
+
+        `overhead` is the tokens of instructions and tools; `overflows`, how often this call was too long.
+        """
+        if overflows > 1:
+            everything = Summary(model=self.compression.model, params=self.compression.params)
+            return everything if everything.replaced(self.select(messages)) else None
+        shown = self.select(messages)
+        size = estimate_tokens(shown)
+        limit = size + overhead if overflows else self._limit(context)
+        if limit is None or size + overhead < limit:
+            return None
+        # Keep less than was asked, rather than come out nearly as long as before.
+        for keep in (self.compression.keep, *([1] if self.compression.keep else []), 0):
+            method = replace(self.compression, keep=keep)
+            old = [shown[index] for index in method.replaced(shown)]
+            if estimate_tokens(old) >= size / 2:
+                break
+        # A request that stays over the limit, for its long task say, must not be compressed at every call.
+        news = estimate_tokens(message for message in old if not is_summary(message))
+        return method if old and (overflows or news >= limit / 4) else None
+
+    def _limit(self, context: int | None) -> float | None:
+        if self.threshold is None or self.threshold > 1:
+            return self.threshold
+        return self.threshold * context if context else None
+
+    async def shrink(self, *arguments: object, **options: object) -> list[Message] | None:
         return None

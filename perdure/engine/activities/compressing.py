@@ -1,0 +1,44 @@
+"""Compressing a run's conversation, for a code node or for the agent's policy."""
+
+import asyncio
+import json
+
+from perdure.engine.activities.step import Step
+from perdure.memory.cache import Cached
+from perdure.memory.compression import Compression
+from perdure.memory.history import estimate_tokens
+from perdure.memory.view import paired
+from perdure.memory.window import filtered
+from perdure.messages import Message
+from perdure.models.base import Model
+from perdure.store.content import Recap
+from perdure.store.journal import made_after
+from perdure.text import preview
+
+RETRIES_LAST = 24 * 3600  # seconds
+WRITES, WRITE_PREVIEW = 20, 200
+
+
+async def compress(step: Step, method: Compression, model: str | Model | None = None) -> list[Message]:
+    """From here on, models see what this returns. `model` writes the notes, unless the method has one."""
+    filters = step.stack[-1].agent.memory.filters
+    before = await step.consult(lambda: filtered(paired(step.history().messages), filters))
+    if not method.replaced(before):
+        return list(before)
+    writer = await step.host.call(lambda: step.model(method.model or model))
+    if writer.notice:
+        step.notice(writer.notice)
+    # A retry of this activity pays for no piece twice, while a resume asks anew.
+    attempts = f"{step.info.workflow_run_id}/{step.info.activity_id}"
+    writer = Cached(writer, step.store, step.run.user, RETRIES_LAST, scope=attempts)
+    after = await method.compress(before, writer, await asyncio.to_thread(_writes, step))
+    step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
+    step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
+    return after
+
+
+def _writes(step: Step) -> str:
+    """From the journal, since a model that read no word of a write in the notes might make it again."""
+    done = [write for write in made_after(step.store.journal.of(step.run.uuid), 0) if write.state == "done"]
+    calls = (f"{w.tool}({preview(json.dumps(w.arguments), WRITE_PREVIEW)})" for w in reversed(done[:WRITES]))
+    return f"The latest writes of this turn, already made: {'; '.join(calls)}" if done else ""
