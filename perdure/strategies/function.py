@@ -1,0 +1,193 @@
+"""A strategy written as an async function.
+
+Its position is a chain of records: its input, then each step that it asked for and how that step ended. To
+learn what is next, the function is run from the top against that chain, until it asks for something new.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from typing import Any, Protocol, TypeVar, overload
+
+from pydantic import ValidationError
+
+from perdure.agents.functions import Function
+from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.strategy import Done, Notebook, Strategy, Visit
+from perdure.agents.tools import BaseTool
+from perdure.errors import DefinitionError, Fail
+from perdure.strategies.mentions import mentioned
+from perdure.strategies.records import dump, load
+from perdure.strategies.steps import Steps, Wish
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+Body = Callable[[Steps, In], Coroutine[Any, Any, Out]]
+Uses = Iterable[Node[Any, Any] | BaseTool]
+
+CLEANUPS = 100  # steps that `finally` blocks may ask for while a re-run is put down
+
+
+class FunctionStrategy(Strategy[I_contra, O_co]):
+    def __init__(self, function: Body[I_contra, O_co], *, name: str | None = None, uses: Uses = ()) -> None:
+        declared = Function(function)
+        if not inspect.iscoroutinefunction(function) or len(declared.parameters) != 2 or declared.contexts:
+            raise DefinitionError(
+                f"A strategy looks like: async def {declared.name}(steps: Steps, input: In) -> Out. "
+                "For a Context, run a @node."
+            )
+        _, parameter = declared.parameters
+        super().__init__(name or declared.name, declared.hint(parameter), declared.hint("return"))
+        self._function: Body[Any, Any] = function
+        self._uses = uses
+
+    @cached_property
+    def _parts(self) -> list[Node[Any, Any]]:
+        return mentioned(self._function, *self._uses)
+
+    def parts(self) -> Iterable[Node[Any, Any]]:
+        return self._parts
+
+    def node_at(self, position: str, notebook: Notebook) -> Node[Any, Any]:
+        with self._rerun(position, notebook) as rerun:
+            return rerun.node
+
+    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
+        position = notebook.write(self.input.dump(input))
+        with self._rerun(position, notebook) as rerun:
+            return rerun.decision(position, notebook)
+
+    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+        with self._rerun(position, notebook) as rerun:
+            ending = {"output": rerun.node.output.dump(output)}
+            rerun.resume(ending)
+            return rerun.decision(notebook.write(ending, position), notebook)
+
+    def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
+        with self._rerun(position, notebook) as rerun:
+            rerun.resume({"failure": str(failure)})
+            return rerun.decision(notebook.write({"failure": str(failure)}, position), notebook)
+
+    @contextmanager
+    def _rerun(self, position: str, notebook: Notebook) -> Iterator[Rerun]:
+        records: list[Any] = notebook.read(position)
+        input = load(self.input, records[0], f"input of {self.name}")
+        with closing(Rerun(self.name, self._function, input, notebook)) as rerun:
+            rerun.resume(None)
+            for index, record in enumerate(records[1:]):
+                if index % 2:
+                    rerun.resume(record)
+                else:
+                    rerun.expect(index // 2 + 1, record["node"], record["input"])
+            yield rerun
+
+
+class Rerun:
+    """One pass through the function, driven by hand: there is no event loop."""
+
+    def __init__(self, name: str, function: Body[Any, Any], input: Any, notebook: Notebook) -> None:
+        self._name = name
+        self._notes: list[str] = []  # made since the last step ended
+        self._coroutine = function(Steps(notebook.ctx.user, notebook.ctx.session, self._notes), input)
+        self._now: Wish | Done | Fail = Done(None)
+
+    @property
+    def node(self) -> Node[Any, Any]:
+        assert isinstance(self._now, Wish)
+        return self._now.node
+
+    def resume(self, ending: dict[str, Any] | None) -> None:
+        """Give the function its step's ending, and let it run until it wishes for another or ends."""
+        self._notes.clear()
+        try:
+            if ending is None:
+                awaited = self._coroutine.send(None)
+            elif "failure" in ending:
+                awaited = self._coroutine.throw(Fail(ending["failure"]))
+            else:
+                output = load(self.node.output, ending["output"], f"output of {self.node.name}")
+                awaited = self._coroutine.send(output)
+        except StopIteration as stop:
+            self._now = Done(stop.value)
+        except Fail as failure:
+            self._now = failure
+        except RuntimeError as error:
+            if "event loop" not in str(error):  # asyncio has no type for it
+                raise
+            raise self._not_a_step() from error
+        else:
+            if not isinstance(awaited, Wish):
+                raise self._not_a_step()
+            self._now = awaited
+
+    def expect(self, number: int, name: str, input: Any) -> None:
+        """Check that the function wishes for the step that it took before."""
+        match self._now:
+            case Wish(node, given) if node.name == name and _same(node, given, input):
+                return
+            case Wish(node):
+                now = "gives it another input" if node.name == name else f"asks for {node.name}"
+            case _:
+                now = "ends before it"
+        raise DefinitionError(
+            f"{self._name} took another path when it was run again: its step {number} was {name}, and now it "
+            f"{now}. Restore the code and resume, or roll back to before that step. "
+            "The clock, chance and I/O belong in a @node."
+        )
+
+    def decision(self, position: str, notebook: Notebook) -> Visit | Done:
+        for note in self._notes:
+            notebook.ctx.note(note)
+        if isinstance(self._now, Fail):
+            raise self._now
+        if isinstance(self._now, Done):
+            return self._now
+        node = self._now.node
+        input = dump(node.input, self._now.input, f"input of {node.name}")
+        # From the dump, since a `finally` block may yet change the object.
+        return Visit(node, input, notebook.write({"node": node.name, "input": input}, position))
+
+    def close(self) -> None:
+        # Not coroutine.close(), which objects to a `finally` block that awaits a step.
+        for _ in range(CLEANUPS):
+            try:
+                self._coroutine.throw(GeneratorExit())
+            except (GeneratorExit, Exception):
+                return
+
+    def _not_a_step(self) -> DefinitionError:
+        return DefinitionError(
+            f"{self._name} awaited something that is not a step. Move I/O into a @node, wait with "
+            "steps.sleep, and run nodes together with parallel(...) or each(...)."
+        )
+
+
+def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:
+    """As today's type, so that a set's order or a new field with a default makes no difference."""
+    try:
+        return bool(
+            node.input.check(given) == recorded or node.input.load(given) == node.input.load(recorded)
+        )
+    except ValidationError:
+        return False
+
+
+class StrategyDecorator(Protocol):
+    def __call__(self, function: Body[In, Out], /) -> FunctionStrategy[In, Out]: ...
+
+
+@overload
+def strategy(function: Body[In, Out], /) -> FunctionStrategy[In, Out]: ...
+@overload
+def strategy(*, name: str = ..., uses: Uses = ...) -> StrategyDecorator: ...
+def strategy(function: Body[Any, Any] | None = None, /, **options: Any) -> Any:
+    """Make a node of `async def f(steps: Steps, input: In) -> Out`.
+
+    Args:
+        uses: Nodes and tools that the function reaches without naming them, as through an object.
+    """
+    return FunctionStrategy(function, **options) if function else lambda f: FunctionStrategy(f, **options)

@@ -1,0 +1,134 @@
+"""A model writes a plan, and revises what is left of it after each step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import Field
+
+from perdure.agents.nodes import Node
+from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.subtasks import Models, Subtask, Verdict
+from perdure.agents.tools import Tools
+from perdure.errors import DefinitionError, Fail
+from perdure.messages import Frozen
+from perdure.strategies.react import tools_of
+from perdure.strategies.records import Stateful, distinct
+from perdure.text import preview
+
+Out = TypeVar("Out")
+
+NOTED = 120  # characters of each step in `show`
+
+
+class StepResult(Frozen):
+    step: str
+    result: str
+
+
+class Plan(Frozen):
+    goal: str
+    done: tuple[StepResult, ...] = ()
+    steps: tuple[str, ...] = ()  # those that are left
+
+    def __str__(self) -> str:
+        done = (f"[x] {each.step} -> {each.result}" for each in self.done)
+        return "\n".join([f"Goal: {self.goal}", *done, *(f"[ ] {step}" for step in self.steps)])
+
+
+class Remaining(Frozen):
+    steps: list[str] = Field(description="The steps still to take, in order. Empty if the goal is reached.")
+
+
+class Work(Frozen):
+    plan: Plan
+    objections: tuple[str, ...] = ()  # the critic's, since it last accepted a plan
+
+
+class PlannerOptions(TypedDict, total=False):
+    tools: Tools  # for carrying out steps
+    execute: Node[Plan, str]  # in place of `tools`: carries out `plan.steps[0]`, and says what came of it
+    critic: Node[Plan, Verdict[Plan]]  # sees each new or changed plan before any of it is carried out
+    max_objections: int  # in a row, before the planner fails
+    model: Models
+    reasoner: Models  # for the planning, if that is not `model`
+
+
+class Planner(Stateful[str, Out, Work]):
+    """A node from a goal in words to an answer."""
+
+    @overload
+    def __init__(self: Planner[str], name: str, **options: Unpack[PlannerOptions]) -> None: ...
+    @overload
+    def __init__(self, name: str, *, output: type[Out], **options: Unpack[PlannerOptions]) -> None: ...
+    def __init__(self, name: str, *, output: Any = str, **options: Unpack[PlannerOptions]) -> None:
+        super().__init__(name, str, output, Work)
+        if unknown := options.keys() - PlannerOptions.__annotations__.keys():
+            raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
+        if "tools" in options and "execute" in options:
+            raise DefinitionError(f"{name} has a node that executes, so its tools belong on that node.")
+        model, tools = options.get("model", ()), options.get("tools", ())
+        self._plan = Subtask[Work, Remaining](
+            self._planning, Remaining, name="plan", model=options.get("reasoner", model)
+        )
+        self._execute = options.get("execute") or Subtask(
+            _execute, str, name="execute", tools=tools, model=model
+        )
+        self._answer = Subtask[Plan, Out](_answer, output, name="answer", model=model)
+        self._critic = options.get("critic")
+        self._max_objections = options.get("max_objections", 3)
+        self._parts = distinct(filter(None, [self._plan, self._critic, self._execute, self._answer]), name)
+
+    def parts(self) -> Iterable[Node[Any, Any]]:
+        return self._parts
+
+    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
+        return self._replan(Work(plan=Plan(goal=input)), notebook)
+
+    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+        name, work = self.recall(position, notebook)
+        plan = work.plan
+        if name == self._answer.name:
+            return Done(output)
+        if name == self._execute.name:
+            done = (*plan.done, StepResult(step=plan.steps[0], result=output))
+            return self._replan(Work(plan=Plan(goal=plan.goal, done=done, steps=plan.steps[1:])), notebook)
+        if name == self._plan.name:
+            return self._review(work, plan.model_copy(update={"steps": tuple(output.steps)}), notebook)
+        if output.successful:
+            return self._follow(plan, notebook)
+        if len(work.objections) + 1 >= self._max_objections:
+            raise Fail(f"{self.name} found no plan that {name} accepts: {output.feedback}")
+        return self._replan(Work(plan=plan, objections=(*work.objections, output.feedback)), notebook)
+
+    def _replan(self, work: Work, notebook: Notebook) -> Visit:
+        return self.visit(self._plan, work, work, notebook)
+
+    def _review(self, before: Work, plan: Plan, notebook: Notebook) -> Visit:
+        done = [f"[x] {preview(each.step, NOTED)}" for each in plan.done[-3:]]
+        left = [f"[ ] {preview(step, NOTED)}" for step in plan.steps]
+        notebook.ctx.note("\n".join([f"Plan ({len(plan.done)} done, {len(left)} left):", *done, *left]))
+        was_accepted = plan == before.plan and plan.done and not before.objections
+        if self._critic and not was_accepted:
+            return self.visit(self._critic, plan, Work(plan=plan, objections=before.objections), notebook)
+        return self._follow(plan, notebook)
+
+    def _follow(self, plan: Plan, notebook: Notebook) -> Visit:
+        node: Node[Plan, Any] = self._execute if plan.steps else self._answer
+        return self.visit(node, plan, Work(plan=plan), notebook)
+
+    def _planning(self, work: Work) -> str:
+        objections = "".join(f"\n\nA plan was turned down: {objection}" for objection in work.objections)
+        return (
+            f"{work.plan}{objections}\n\nList the steps that are still needed to reach the goal, but do not "
+            f"take them. Keep the wording of any that still hold.{tools_of(self._execute)}"
+        )
+
+
+def _execute(plan: Plan) -> str:
+    return f"{plan}\n\nCarry out this step and no other, and finish with what came of it: {plan.steps[0]}"
+
+
+def _answer(plan: Plan) -> str:
+    return f"{plan}\n\nThe plan has been carried out. Give the final answer."

@@ -1,0 +1,78 @@
+"""ReAct: a model reasons about one action, takes it, and reasons again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeVar, overload
+
+from pydantic import Field
+
+from perdure.agents.nodes import Node
+from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.subtasks import Models, Reply, Subtask
+from perdure.agents.tools import Tools
+from perdure.messages import Frozen
+from perdure.strategies.records import Stateful
+
+Out = TypeVar("Out")
+
+
+class Thought(Frozen):
+    reasoning: str = Field(description="What is known so far, and what is still missing.")
+    action: str = Field(default="", description="The one thing to do next. Empty if the task is done.")
+
+
+class ReAct(Stateful[str, Out, str]):
+    """Unlike in a plain tool loop, the model must write its reasons, with no tool at hand, before it acts."""
+
+    @overload
+    def __init__(
+        self: ReAct[str], name: str, *, tools: Tools, model: Models = ..., reasoner: Models = ...
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, *, tools: Tools, output: type[Out], model: Models = ..., reasoner: Models = ...
+    ) -> None: ...
+    def __init__(
+        self, name: str, *, tools: Tools, output: Any = str, model: Models = (), reasoner: Models = ()
+    ) -> None:
+        """`reasoner` is the model for the reasoning, if that is not `model`."""
+        super().__init__(name, str, output, str)
+        self._act = Reply[str, str](_act, str, name="act", tools=tools, model=model)
+        self._reason = Subtask[str, Thought](self._reasoning, Thought, name="reason", model=reasoner or model)
+        self._answer = Subtask[str, Out](_answer, output, name="answer", model=model)
+
+    def parts(self) -> Iterable[Node[Any, Any]]:
+        return [self._reason, self._act, self._answer]
+
+    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
+        return self.visit(self._reason, input, input, notebook)
+
+    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+        name, task = self.recall(position, notebook)
+        if name == self._answer.name:
+            return Done(output)
+        if name == self._act.name:
+            return self.begin(task, notebook)
+        notebook.ctx.note(f"Thought: {output.reasoning}")
+        if output.action.strip():
+            return self.visit(self._act, output.action, task, notebook)
+        return self.visit(self._answer, task, task, notebook)
+
+    def _reasoning(self, task: str) -> str:
+        return f"The task: {task}\n\nThink about what to do next, but do not do it yet.{tools_of(self._act)}"
+
+
+def tools_of(node: Node[Any, Any]) -> str:
+    """Tells a model of the tools that another node will have."""
+    tools = {name: tool for part in node.walk() for name, tool in part.tools().items()}
+    lines = "".join(f"\n- {name}: {tool.spec.description}" for name, tool in tools.items())
+    return f" The work can use these tools:{lines}" if lines else ""
+
+
+def _act(action: str) -> str:
+    return f"Do this and nothing more, then say what you observed: {action}"
+
+
+def _answer(task: str) -> str:
+    return f"Give the final answer to the task: {task}"

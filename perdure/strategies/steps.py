@@ -1,0 +1,84 @@
+"""What a function strategy may await."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Generator
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar, overload
+
+from perdure.agents.context import Context
+from perdure.agents.leaves import Ask, Sleep, ToolNode
+from perdure.agents.nodes import Node
+from perdure.agents.tools import Duration, Tool
+from perdure.errors import DefinitionError
+from perdure.strategies.pieces import checkpoint
+from perdure.strategies.records import must_be_node
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+P = ParamSpec("P")
+
+SLEEP = Sleep()
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Awaiting it hands a node and its input to whoever drives the function."""
+
+    node: Node[Any, Any]
+    input: Any
+
+    def __await__(self) -> Generator[Wish, Any, Any]:
+        return (yield self)
+
+
+class Steps:
+    """Each step happens once. When the function is run again, the step gives its recorded result."""
+
+    def __init__(self, user: str, session: str | None, notes: list[str]) -> None:
+        self.user = user
+        self.session = session
+        self._notes = notes
+
+    async def run(self, node: Node[In, Out], input: In) -> Out:
+        """Run any node. If it fails, this raises its `Fail`."""
+        output: Out = await Wish(must_be_node(node, "steps.run"), input)
+        return output
+
+    @overload
+    async def call(
+        self, tool: Tool[Concatenate[Context, P], Awaitable[Out]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Out: ...
+    @overload
+    async def call(
+        self, tool: Tool[Concatenate[Context, P], Out], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Out: ...
+    @overload
+    async def call(self, tool: Tool[P, Awaitable[Out]], /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
+    @overload
+    async def call(self, tool: Tool[P, Out], /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
+    async def call(self, tool: Tool[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a tool, journal and approval included. If it is refused, this raises `Fail`."""
+        if not isinstance(tool, Tool):
+            name = getattr(tool, "__name__", getattr(tool, "name", tool))
+            raise DefinitionError(f"steps.call: {name} is not a @tool or a @write_tool. Try steps.run.")
+        named = dict(zip(tool.function.parameters, args, strict=False))
+        if len(named) < len(args) or named.keys() & kwargs.keys():
+            raise DefinitionError(f"steps.call: {tool.name} takes ({', '.join(tool.function.parameters)}).")
+        return await Wish(ToolNode(tool), named | kwargs)
+
+    async def ask(self, question: str, *, timeout: Duration | None = None) -> str:
+        """The user's answer. If `timeout` passes first, this raises `Fail`."""
+        return await self.run(Ask(timeout=timeout), question)
+
+    async def sleep(self, duration: Duration) -> None:
+        """Wait without holding a process."""
+        await self.run(SLEEP, duration)
+
+    async def checkpoint(self, label: str) -> None:
+        """Label this point, to roll back or fork to."""
+        await self.run(checkpoint(label, bool), True)
+
+    def note(self, text: str) -> None:
+        """Add a line to the run's events, once."""
+        self._notes.append(text)
