@@ -1,0 +1,143 @@
+"""Following a run: its steps go to the screen, and its questions to the keyboard."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from perdure.cli import keyboard, screen, shell, words
+from perdure.cli.feed import Feed
+from perdure.cli.invocation import Exit, command
+from perdure.errors import WrongState
+
+if TYPE_CHECKING:
+    from perdure.engine.handle import Run
+    from perdure.engine.info import QuestionInfo, RunInfo, RunStatus
+    from perdure.events import Event
+
+EXITS = {"succeeded": Exit.OK, "waiting": Exit.WAITING, "paused": Exit.WAITING}
+
+
+async def follow(run: Run[Any], after: int = 0, *, detach: bool = False) -> Exit:
+    """Show a run from the event `after` until it ends or needs someone else. Gives the exit code."""
+    has_ended = (await run.status()).has_ended
+    if detach:
+        screen.say(run.id)
+        if not has_ended:
+            screen.aside(("Follow it with: ", "dim"), command("attach", run.id))
+            await shell.warn_if_idle(run)
+        return Exit.OK
+    screen.say(("Run ", "dim"), (run.id, "bold"))
+    if has_ended:
+        return await Follower(run).to_rest(after)
+    async with shell.working(run.client):
+        return await Follower(run).to_rest(after)
+
+
+class Follower:
+    def __init__(self, run: Run[Any]) -> None:
+        self.run, self.feed = run, Feed()
+        self._open: tuple[QuestionInfo, ...] = ()
+        self._answered: set[str] = set()
+        self._asking: QuestionInfo | None = None
+        self._typing: asyncio.Task[str | None] | None = None
+
+    async def to_rest(self, after: int = 0) -> Exit:
+        try:
+            await self.watch(after)
+        except asyncio.CancelledError:
+            return self.leave()
+        return self.conclude(await self.run.show())
+
+    async def watch(self, after: int = 0) -> None:
+        """Until the run ends or pauses, or it has a question and the input has ended."""
+        from perdure.events import Event
+
+        news = self.run.follow(after, to_end=True)
+        coming: asyncio.Future[Event | RunStatus] = asyncio.ensure_future(anext(news))
+        try:
+            while True:
+                await asyncio.wait(filter(None, [coming, self._typing]), return_when="FIRST_COMPLETED")
+                if self._typing and self._typing.done():
+                    if not await self._answer(self._typing.result()):
+                        return
+                else:
+                    if isinstance(item := coming.result(), Event):
+                        await self._show(item)
+                    else:
+                        await self._update(item)
+                        if item.has_ended or item.status == "paused":
+                            return
+                    coming = asyncio.ensure_future(anext(news))
+                self._ask()
+        finally:
+            coming.cancel()
+            await self._stop_typing()
+            self.feed.end_line()
+
+    async def _show(self, event: Event) -> None:
+        if self._asking:  # another branch is at work, or the question has just been settled elsewhere
+            await self._update(await self.run.status())
+        self.feed.show(event)
+
+    async def _update(self, status: RunStatus) -> None:
+        self._open = status.questions
+        if self._asking and self._asking not in self._open:
+            await self._stop_typing()
+            self._asking = None
+            screen.say(("  That question is closed: it was settled elsewhere, or timed out.", "dim"))
+
+    def _ask(self) -> None:
+        unanswered = [question for question in self._open if question.id not in self._answered]
+        if unanswered and not self._asking:
+            self._asking = question = unanswered[0]
+            self.feed.end_line()
+            keyboard.drop_typed_ahead()
+            screen.say((f"? {words.hanging(question.text)}", "bold yellow"))
+            self._typing = asyncio.create_task(
+                keyboard.ask("yes/no> " if question.kind == "approval" else "> ")
+            )
+
+    async def _answer(self, text: str | None) -> bool:
+        if text is None or self._asking is None:
+            return False
+        with suppress(WrongState):  # it has just ended, as the next status will show
+            await self.run.reply(text, question_id=self._asking.id)
+        self.feed.typed.append(text)
+        self._answered.add(self._asking.id)
+        self._asking = self._typing = None
+        return True
+
+    async def _stop_typing(self) -> None:
+        if typing := self._typing:
+            self._typing = None
+            typing.cancel()
+            await asyncio.wait([typing])
+
+    def conclude(self, info: RunInfo) -> Exit:
+        screen.say()
+        reason = "" if info.status == "paused" and info.reason == self.feed.pause else info.reason
+        title = (info.status.capitalize(), f"bold {screen.COLOURS.get(info.status, '')}")
+        screen.say(title, f": {reason}" if reason else "", (f" ({words.cost(info.cost)})", "dim"))
+        if info.status == "succeeded":
+            screen.say(words.value(info.result))
+        else:
+            screen.table(map(words.write, info.writes), indent=2)
+        for text in info.unread if info.has_ended else ():
+            screen.say(("Unread: ", "yellow"), text)
+        hints = words.next_steps(info)
+        if info.status == "paused" and self.run.client.is_embedded:
+            hints.append(("Log:", str(shell.log_file(self.run.client))))
+        screen.table([((what, "dim"), how) for what, how in (*hints, ("Web UI:", info.url))])
+        return EXITS.get(info.status, Exit.FAILED)
+
+    def leave(self) -> Exit:
+        """After Ctrl-C."""
+        run = self.run
+        rests = " It goes on when a worker is up, or you re-attach." if run.client.is_embedded else ""
+        screen.say(f"\nLeft {run.id} {'waiting.' if self._asking else f'running.{rests}'}")
+        hints = [words.how_to_reply(run.id, self._asking)] if self._asking else []
+        hints += [("Re-attach:", command("attach", run.id)), ("Cancel:", command("cancel", run.id))]
+        screen.table([((what, "dim"), how) for what, how in hints])
+        return Exit.WAITING if self._asking else Exit.INTERRUPTED

@@ -1,0 +1,119 @@
+"""All that the CLI prints. Text stays text: no markup is read, no escape passes, and no line is wrapped."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from perdure.text import printable, redact
+
+if TYPE_CHECKING:
+    from perdure.embedded.progress import Progress
+
+Part = str | tuple[str, str]
+"""Some text, or some text and its Rich style."""
+
+COLOURS = {
+    **dict.fromkeys(["succeeded", "done"], "green"),
+    **dict.fromkeys(["waiting", "paused", "undoing", "unknown", "standing"], "yellow"),
+    **dict.fromkeys(["failed", "cancelled", "refused"], "red"),
+}
+
+out, err = Console(soft_wrap=True), Console(soft_wrap=True, stderr=True)
+
+
+def say(*parts: Part, end: str = "\n") -> None:
+    out.print(_text(parts), end=end)
+
+
+def aside(*parts: Part, end: str = "\n") -> None:
+    """To standard error, for what a script that reads the output has no use for."""
+    err.print(_text(parts), end=end)
+
+
+def error(message: str) -> None:
+    aside(("Error: ", "bold red"), redact(message))
+
+
+def state(word: str) -> Part:
+    """The status of a run or the state of a write, in its colour."""
+    return word, COLOURS.get(word, "cyan")
+
+
+def as_json(data: object, indent: int | None = None) -> str:
+    """JSON that reads well, and is still JSON once it is made printable."""
+    text = json.dumps(data, indent=indent, ensure_ascii=False)
+    return re.sub(r"[^\x00-\x7e]", lambda m: m[0] if m[0].isprintable() else json.dumps(m[0])[1:-1], text)
+
+
+def say_json(data: object) -> None:
+    say(as_json(data, indent=2))
+
+
+def when(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def table(rows: Iterable[Sequence[Part]], *, header: Sequence[str] = (), indent: int = 0) -> None:
+    """Aligned columns. Rich's own tables would fold or crop an id to fit the terminal."""
+    titles = [[(title, "dim") for title in header]] if header else []
+    lines = [[_text([cell]) for cell in row] for row in (*titles, *rows)]
+    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        line = Text(" " * indent)
+        for cell, width in zip(cells, widths, strict=True):
+            line.append(cell).append(" " * (width - cell_len(cell.plain) + 2))
+        line.rstrip()
+        out.print(line)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Shows slow setup on standard error: a bar on a terminal, and elsewhere a line for each quarter."""
+    from rich import progress as bars
+
+    display = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[size]}"),
+        console=err,
+        transient=True,
+    )
+    lock, told = threading.Lock(), set[tuple[str, int]]()
+
+    def report(what: str, done: int, total: int) -> None:
+        size = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else ""
+        with lock:
+            if err.is_terminal:
+                for task in display.task_ids:
+                    display.remove_task(task)
+                display.add_task(printable(what), total=total or None, completed=done, size=size)
+                display.start()
+            elif (stage := (what, 4 * done // total if total else 0)) not in told:
+                told.add(stage)
+                aside(f"{what}... {size}".rstrip())
+
+    try:
+        yield report
+    finally:
+        if display.live.is_started:
+            display.stop()
+
+
+def _text(parts: Iterable[Part]) -> Text:
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((printable(text), style) for text, style in styled))

@@ -1,0 +1,126 @@
+"""What commands share: a client, and a worker where one is called for."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from perdure.cli import screen
+from perdure.cli.invocation import command, load_app
+from perdure.errors import PerdureError, Unreachable
+
+if TYPE_CHECKING:
+    from perdure.engine.client import Client
+    from perdure.engine.handle import Run
+
+LONGEST_POLL = timedelta(seconds=75)
+LOOKOUT = 3  # seconds
+SLOW_STOP = 1.5
+
+
+async def connect() -> Client:
+    """A client of the user's app. This starts the embedded Temporal if that is the one to use."""
+    from perdure.engine.client import Client
+
+    app = load_app()
+    with screen.progress() as progress:
+        return await Client.connect(app, progress)
+
+
+async def find(id: str) -> Run[Any]:
+    return await (await connect()).get(id.strip())
+
+
+async def fetch_model(chosen: str | None) -> None:
+    """Get a local model here, in plain sight, so that no step of the run stalls on the download."""
+    from perdure.engine.local import local_model
+
+    provider, _, name = (chosen or load_app().settings.model or "").partition(":")
+    if provider.strip().lower() == "local":
+        with screen.progress() as progress:
+            await asyncio.to_thread(local_model, name.strip(), progress)
+
+
+@asynccontextmanager
+async def working(client: Client) -> AsyncIterator[None]:
+    """Host a worker if Temporal is the embedded one. If it is not, say so when nobody else does."""
+    if not client.is_embedded:
+        lookout = asyncio.create_task(_look_out(client))
+        try:
+            yield
+        finally:
+            lookout.cancel()
+        return
+    _log_to_file(client)
+    slow = None
+    try:
+        async with client.worker():
+            try:
+                yield
+            finally:
+                message = "Letting the steps in flight finish. Ctrl-C leaves at once."
+                slow = asyncio.get_running_loop().call_later(SLOW_STOP, screen.aside, (message, "dim"))
+    finally:
+        if slow:
+            slow.cancel()
+
+
+def log_file(client: Client) -> Path:
+    return client.app.settings.home / "worker.log"
+
+
+def _log_to_file(client: Client) -> None:
+    import logging
+
+    logging.basicConfig(filename=log_file(client), force=True)
+
+
+async def workers(client: Client) -> list[str]:
+    """Those that poll the app's queue, each as PID@HOST."""
+    import psutil
+    from temporalio.api.taskqueue.v1 import TaskQueue
+    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
+    from perdure.engine.connection import temporal_errors
+
+    def has_exited(identity: str) -> bool:
+        pid, _, host = identity.partition("@")
+        return host == socket.gethostname() and pid.isdigit() and not psutil.pid_exists(int(pid))
+
+    queue = TaskQueue(name=client.app.settings.task_queue)
+    request = DescribeTaskQueueRequest(namespace=client.temporal.namespace, task_queue=queue)
+    with temporal_errors():
+        described = await client.temporal.workflow_service.describe_task_queue(request)
+    # Temporal goes on listing a worker for five minutes after its last poll.
+    since = datetime.now(UTC) - LONGEST_POLL
+    recent = (each.identity for each in described.pollers if each.last_access_time.ToDatetime(UTC) > since)
+    return [identity for identity in recent if not has_exited(identity)]
+
+
+async def warn_if_idle(run: Run[Any]) -> None:
+    """For a command that leaves a run with work to do: if no worker is up, say what will carry it on."""
+    with suppress(PerdureError):  # only a hint, after the command has done its job
+        if not await workers(run.client):
+            attach = f"{command('attach', run.id)}, or " if run.client.is_embedded else ""
+            screen.aside(("No worker is up. ", "yellow"), f"It goes on with: {attach}{command('worker')}")
+
+
+async def _look_out(client: Client) -> None:
+    queue, told = client.app.settings.task_queue, ""
+    idle = f"No worker polls the queue {queue}, so this waits. Start one with: {command('worker')}"
+    while True:
+        try:
+            trouble = "" if await workers(client) else idle
+        except Unreachable:
+            trouble = "Temporal does not answer. This waits until it does."
+        except PerdureError:  # this user may not ask
+            return
+        if trouble and trouble != told:
+            screen.aside((trouble, "yellow"))
+        told = trouble
+        await asyncio.sleep(LOOKOUT)

@@ -1,0 +1,64 @@
+"""How the parts of a run read, wherever they are shown."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from perdure.cli import screen
+from perdure.cli.invocation import command
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+    from perdure.engine.info import QuestionInfo, RunInfo, WriteInfo
+    from perdure.store.charges import Cost
+
+Hint = tuple[str, str]
+
+
+def value(data: object) -> str:
+    return data if isinstance(data, str) else screen.as_json(data, indent=2)
+
+
+def hanging(text: str, indent: int = 2) -> str:
+    return text.replace("\n", "\n" + " " * indent)
+
+
+def dollars(amount: Decimal | None) -> str:
+    if amount is None:
+        return "price unknown"
+    return "under $0.0001" if 0 < amount * 10_000 < 1 else f"${amount:,.4f}"
+
+
+def cost(total: Cost) -> str:
+    calls = screen.count(total.calls, "model call")
+    return (
+        f"{calls}, {screen.count(total.tokens, 'token')}, {dollars(total.dollars)}" if total.calls else calls
+    )
+
+
+def write(made: WriteInfo) -> list[screen.Part]:
+    return [
+        (f"step {made.step}", "dim"),
+        screen.state(made.state),
+        f"{made.tool} {screen.as_json(made.arguments)}",
+    ]
+
+
+def how_to_reply(run: str, question: QuestionInfo) -> Hint:
+    if question.kind == "approval":
+        return "Approve:", command("reply", run, "yes", "--question", question.id)
+    return "Reply:", command("reply", run, "your answer", "--question", question.id)
+
+
+def next_steps(info: RunInfo) -> list[Hint]:
+    """The commands that would move a run on."""
+    hints = [how_to_reply(info.id, question) for question in info.questions]
+    if info.status == "waiting":
+        hints.append(("Re-attach:", command("attach", info.id)))
+    elif info.status == "paused" and any(write.state == "unknown" for write in info.writes):
+        hints.append(("If it happened:", command("resolve", info.id, "--done", "RESULT_AS_JSON")))
+        hints.append(("If it did not:", command("resolve", info.id, "--not-done")))
+    elif info.status == "paused":
+        hints.append(("Once it is mended:", command("resume", info.id)))
+    return hints
