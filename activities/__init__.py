@@ -1,0 +1,1 @@
+"""The agents' tools, and the systems that they act on."""

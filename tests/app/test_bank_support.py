@@ -1,0 +1,116 @@
+"""The bank on a real Temporal and a real ledger. The model is the rule-based stand-in, or a script."""
+
+from decimal import Decimal
+
+import pytest
+
+from activities.bank.demo import bank
+from activities.bank.tools import cancel_transaction, dispute_charge, transfer_money
+from activities.stand_in import StandIn
+from perdure import Agent
+from perdure.testing import call, finish
+from workflows.bank_support import IssueSummary, Solution, bank_support
+
+TWICE = "I was charged twice by Coffee Corner"
+
+
+@pytest.fixture(autouse=True)
+def ledger(tmp_path, monkeypatch):
+    monkeypatch.setenv("BANK_DATABASE_URL", f"sqlite:///{tmp_path}/bank.db")
+
+
+def balance(user="default"):
+    return bank().account(user).balance
+
+
+def test_a_duplicate_charge_is_disputed_once_without_a_question(perdure):
+    first = perdure.run(bank_support, TWICE, StandIn())
+    assert "refunded $4.50" in first.actions_taken
+    assert first.account_number == bank().account("default").account_number
+    assert "already disputed" in perdure.run(bank_support, TWICE, StandIn()).actions_taken
+    assert not perdure.info.writes
+    assert balance() == Decimal("103.50")
+
+
+async def test_a_session_remembers_the_refusal_and_the_recipient_across_workers(perdure):
+    async def turn(text, answer=None):
+        async with perdure.client(bank_support, model=StandIn()) as client:
+            run = await client.start(bank_support, text, session="s")
+            if answer:
+                assert "Which Mike" in (await run.wait()).question.text
+                await run.reply(answer)
+            assert (await run.wait()).status == "succeeded"
+            calls = [event.name for event in await run.events() if event.kind == "tool_called"]
+            return (await run.result()).actions_taken, calls
+
+    refusal, _ = await turn("Send $100 to Mike", "rivera")
+    assert "Insufficient funds" in refusal
+    why, calls = await turn("Why?")
+    assert "the balance is $99.00" in why
+    assert calls == []
+    await turn("Then send $20")
+    assert (balance(), balance("mike.rivera"), balance("mike.chen")) == (79, 20, 0)
+
+
+@pytest.mark.parametrize(
+    ("amount", "replies", "sent"), [(500, [], 500), (501, ["yes"], 501), (501, ["no"], 0)]
+)
+def test_a_transfer_above_500_dollars_needs_approval(perdure, amount, replies, sent):
+    perdure.run(bank_support, f"Send ${amount} to Sarah", StandIn(), replies=replies, user="ada")
+    assert (balance("ada"), balance("sarah.klein")) == (12_500 - sent, sent)
+
+
+async def test_a_cancelled_run_reverses_each_kind_of_write(perdure):
+    before = bank().transactions("default")
+    pending, charge = before[:2]
+    issue = IssueSummary(account_number="1", username="default", balance=99, problem="three", resolved=False)
+    script = [
+        finish(issue),
+        call(cancel_transaction, transaction_id=pending.id),
+        call(dispute_charge, transaction_id=charge.id, reason="twice"),
+        call(transfer_money, recipient_id="mike.chen", amount=110),
+        finish(Solution(account_number="1", actions_taken="all three")),
+        call("ask_user", question="Is that all?"),
+    ]
+    async with perdure.client(bank_support, model=script) as client:
+        run = await client.start(bank_support, "Do three things")
+        await run.wait()
+        assert balance() == Decimal("6.49")
+        await run.cancel()
+        assert [write.state for write in (await run.wait()).writes] == ["undone"] * 3
+    after = bank().transactions("default")
+    assert [each.kind for each in after[:3]] == ["reversal"] * 3
+    assert after[6:] == before
+    assert (balance(), balance("mike.chen")) == (99, 0)
+
+
+def test_a_fix_that_fails_its_check_is_adjusted_and_checked_again(perdure):
+    issue = IssueSummary(account_number="1", username="default", balance=99, problem="pay", resolved=False)
+    script = [
+        finish(issue),
+        finish(Solution(account_number="1", actions_taken="nothing")),
+        finish(successful=False, feedback="Sarah was not paid."),
+        call(transfer_money, recipient_id="sarah.klein", amount=5),
+        finish(Solution(account_number="1", actions_taken="paid")),
+        finish(successful=True),
+    ]
+    assert perdure.run(bank_support, "Pay Sarah $5", script).actions_taken == "paid"
+    assert balance() == 94
+
+
+async def test_a_user_without_an_account_is_refused(perdure):
+    async with perdure.client(bank_support, model=StandIn()) as client:
+        info = await (await client.start(bank_support, "What is my balance?", user="zoe")).wait()
+    assert info.status == "failed"
+    assert "no account for the user 'zoe'" in info.reason
+
+
+async def test_the_stand_in_announces_itself_and_ends_another_agents_run_at_once(perdure):
+    poet = Agent("poet")
+    async with perdure.client(poet, model=StandIn()) as client:
+        run = await client.start(poet, "Write a sonnet")
+        info, events = await run.wait(), await run.events()
+    assert info.status == "failed"
+    assert "needs a real model" in info.reason
+    assert [event.kind for event in events].count("model_called") == 1
+    assert [event.text for event in events if event.name == "notice"] == [StandIn.notice]

@@ -1,0 +1,1 @@
+"""This app's agents, one file each."""

@@ -1,0 +1,74 @@
+"""Bank support: identify the problem, fix it, and adjust the fix until a second model accepts it."""
+
+from decimal import Decimal
+from textwrap import indent
+
+from pydantic import BaseModel, Field
+
+from activities.bank.tools import READS, WRITES
+from perdure import Agent, Graph, ask_user, subtask, verification
+from perdure.agents.compress import compress
+from perdure.memory.compression import Summary
+
+
+class IssueSummary(BaseModel):
+    account_number: str
+    username: str
+    balance: Decimal
+    related_transaction_id: str | None = None
+    problem: str = Field(description="What the customer wants, with every detail needed to act on it.")
+    resolved: bool = Field(description="True if nothing in the account has to change.")
+
+
+class Solution(BaseModel):
+    account_number: str
+    actions_taken: str = Field(description="What was done or found, or why not, in words for the customer.")
+
+
+@subtask(output=IssueSummary, tools=[ask_user, *READS], model="fast")
+def identify(request: str) -> str:
+    return (
+        "Find out what the customer needs. Look things up first, and ask only what you cannot look up.\n"
+        f"The customer wrote:\n{indent(request, '> ')}"
+    )
+
+
+@subtask(output=Solution, tools=[*READS, *WRITES], model="smart")
+def fix(issue: IssueSummary) -> str:
+    return f"Do what the customer asked for, and nothing more:\n{issue.model_dump_json()}"
+
+
+@verification(tools=[ask_user, *READS], model="reasoning")
+def verify(solution: Solution) -> str:
+    return (
+        "Check against the account that this report is true and answers the customer. "
+        f"A request that was rightly refused counts as answered.\n{solution.model_dump_json()}"
+    )
+
+
+@subtask(output=Solution, tools=[*READS, *WRITES], model="smart")
+def adjust(feedback: str) -> str:
+    return f"A check found this fault. Put it right, without repeating what is already done:\n{feedback}"
+
+
+shorten = compress(IssueSummary, Summary(keep=30, model="fast"))
+
+support = Graph("support", input=str, output=Solution)
+support.add(
+    support.start >> identify,
+    identify.when_history(lambda history: history.tokens > 6000) >> shorten >> fix,
+    identify.otherwise() >> fix >> verify,
+    verify.when(lambda verdict: verdict.successful).map(lambda verdict: verdict.input) >> support.finish,
+    verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
+)
+
+bank_support = Agent(
+    "bank_support",
+    description="Answers a bank's customer: balances, transfers, disputes and pending payments.",
+    instructions=(
+        "You are a bank's support agent, and act on the account of the customer who writes to you. "
+        "Take every id and figure from a tool's result. Never guess who is to receive money."
+    ),
+    strategy=support,
+    max_steps=60,
+)
