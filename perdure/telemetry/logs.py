@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from pathlib import Path
 
 import structlog
 from structlog.typing import EventDict
@@ -22,13 +23,14 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
 """Writes to the standard logger `perdure`, so a program that embeds Perdure keeps its own setup."""
 
 
-def configure_logging(level: str) -> None:
-    """Send all logs to standard error: readable on a terminal, JSON elsewhere."""
-    on_terminal = sys.stderr.isatty()
-    handler = logging.StreamHandler()
+def configure_logging(level: str, file: Path | None = None) -> None:
+    """Send all logs to a file, or else to standard error: readable on a terminal, JSON elsewhere."""
+    on_terminal = file is None and sys.stderr.isatty()
+    handler = logging.FileHandler(file, encoding="utf-8", delay=True) if file else logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[
+                structlog.contextvars.merge_contextvars,
                 structlog.stdlib.add_log_level,
                 structlog.stdlib.add_logger_name,
                 structlog.stdlib.ExtraAdder(),
