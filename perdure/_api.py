@@ -1,6 +1,7 @@
 """The names that `perdure` offers."""
 
 from perdure.agents.agent import Agent, Budget, Gate
+from perdure.agents.compress import compress
 from perdure.agents.context import Context, Key
 from perdure.agents.leaves import Ask, Sleep, ToolNode, node
 from perdure.agents.nodes import Node
@@ -12,12 +13,24 @@ from perdure.engine.handle import Run
 from perdure.engine.info import RunInfo, RunStatus
 from perdure.errors import Fail, PerdureError, ToolError
 from perdure.events import Event
+from perdure.memory.compression import Compression, Summary
+from perdure.memory.facts import Concept, Facts
 from perdure.memory.history import History
 from perdure.memory.policy import Memory
+from perdure.memory.window import Window
 from perdure.messages import Attachment, UserMessage
 from perdure.models.base import Model, ModelParams
 from perdure.settings import Settings
+from perdure.strategies.choice import Chosen, choice
+from perdure.strategies.function import strategy
+from perdure.strategies.goals import GoalPlanner
 from perdure.strategies.graph import Graph
+from perdure.strategies.parallel import each, parallel
+from perdure.strategies.pieces import Judgement, checkpoint, judge
+from perdure.strategies.planner import Plan, Planner
+from perdure.strategies.react import ReAct
+from perdure.strategies.retry import Retry
+from perdure.strategies.steps import Steps
 
 __all__ = [
     "Agent",
@@ -25,31 +38,51 @@ __all__ = [
     "Ask",
     "Attachment",
     "Budget",
+    "Chosen",
     "Client",
+    "Compression",
+    "Concept",
     "Context",
     "Event",
+    "Facts",
     "Fail",
     "Gate",
+    "GoalPlanner",
     "Graph",
     "History",
+    "Judgement",
     "Key",
     "Memory",
     "Model",
     "ModelParams",
     "Node",
     "PerdureError",
+    "Plan",
+    "Planner",
+    "ReAct",
+    "Retry",
     "Run",
     "RunInfo",
     "RunStatus",
     "Settings",
     "Sleep",
+    "Steps",
+    "Summary",
     "ToolError",
     "ToolNode",
     "UserMessage",
     "Verdict",
+    "Window",
     "ask_user",
+    "checkpoint",
+    "choice",
+    "compress",
+    "each",
+    "judge",
     "model_call",
     "node",
+    "parallel",
+    "strategy",
     "subtask",
     "tool",
     "verification",

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.fixtures.ollama", "tests.fixtures.databases"]
+pytest_plugins = ["tests.fixtures.ollama", "tests.fixtures.databases", "tests.fixtures.workers"]
 
 
 @pytest.fixture(autouse=True)

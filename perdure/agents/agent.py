@@ -38,11 +38,19 @@ class Gate:
     withholds = False  # whether text must stay out of events and streams, since they do not pass the gate
 
     async def inbound(self, ctx: Context, text: str) -> str | None:
-        """The run's input, or a reply. What it returns is told to the model as a note."""
+        """The run's input. What it returns is told to the model as a note."""
         return None
 
     async def outbound(self, ctx: Context, text: str) -> None:
-        """A question to the user, or the run's result."""
+        """The run's result."""
+
+    async def replied(self, ctx: Context, text: str) -> str | None:
+        """An answer, or a message in mid-run."""
+        return await self.inbound(ctx, text)
+
+    async def asking(self, ctx: Context, text: str) -> None:
+        """A question to the user."""
+        await self.outbound(ctx, text)
 
 
 class AgentOptions(TypedDict, total=False):
@@ -104,8 +112,10 @@ class Agent(Generic[In, Out]):
         self.cache = seconds(options["cache"]) if "cache" in options else None
         self.gates = [gate for gate in (options.get("moderation"), options.get("recall")) if gate]
         self.hooks = options.get("hooks", ())
-        for node in self.strategy.walk():
+        nodes = list(self.strategy.walk())
+        for node in nodes:
             node.validate()
+        self.withholds = any(gate.withholds for gate in self.gates) or any(node.withholds for node in nodes)
 
     def as_node(self, *, shared: bool = False) -> Node[In, Out]:
         """This agent as a step of another. It starts a fresh conversation, unless it shares the caller's."""

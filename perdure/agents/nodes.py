@@ -24,6 +24,8 @@ NAME_LIMIT = 100
 
 
 class Node(Generic[I_contra, O_co]):
+    withholds = False  # as for a `Gate`: text that this node has yet to judge must not be shown
+
     def __init__(self, name: str, input: Any, output: Any) -> None:
         if not 0 < len(name) <= NAME_LIMIT or not name.isprintable():
             raise DefinitionError(f"A name has 1 to {NAME_LIMIT} printable characters, unlike {name!r}.")

@@ -16,7 +16,7 @@ from temporalio.client import WorkflowExecutionDescription
 from perdure.engine import operations
 from perdure.engine.connection import describe, temporal_errors
 from perdure.engine.data import REPLY_LIMIT, Memo, Reply
-from perdure.engine.info import RunInfo, RunStatus, WriteInfo, status_of
+from perdure.engine.info import RunInfo, RunStatus, WriteInfo, blanked, status_of
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
 from perdure.messages import Message
@@ -79,14 +79,19 @@ class Run(Generic[Out]):
 
         return await asyncio.to_thread(details)
 
-    async def transcript(self) -> list[Message]:
-        """The whole conversation, uncompressed, with the session's earlier turns."""
+    async def transcript(self, *, withheld: bool = False) -> list[Message]:
+        """The whole conversation, uncompressed, with the session's earlier turns.
+
+        A moderated agent's may hold text that never passed, so its content is left out unless `withheld`.
+        """
+        agent = self.client.app.agents.get(self.record.agent)
 
         def read() -> list[Message]:
             run = self.store.runs.by_uuid(self.record.uuid)
             return self.store.content.transcript(run.head if run else None)
 
-        return await asyncio.to_thread(read)
+        messages = await asyncio.to_thread(read)
+        return list(map(blanked, messages)) if agent and agent.withholds and not withheld else messages
 
     async def checkpoints(
         self,

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from perdure.engine.data import ENDED, HIDDEN, Memo, Status
 from perdure.errors import NotFound
-from perdure.messages import Frozen
+from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
 from perdure.store import Store
 from perdure.store.charges import Charge, Cost
 from perdure.store.checkpoints import Checkpoint
@@ -19,6 +19,7 @@ from perdure.store.runs import RunRecord
 
 TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
 QUEUED = "It waits for the session's earlier messages."
+WITHHELD = "(withheld)"
 UNKNOWN = "Temporal has no record of it."
 
 
@@ -76,6 +77,13 @@ class RunInfo(RunStatus):
     cost_by_node: dict[str, Cost]
     session_cost: Cost | None
     calls: tuple[Charge, ...]
+
+
+def blanked(message: Message) -> Message:
+    if isinstance(message, AssistantMessage):
+        calls = tuple(ToolCall(id=call.id, name=call.name) for call in message.calls)
+        return AssistantMessage(text=WITHHELD, calls=calls, at=message.at)
+    return message.model_copy(update={"text": WITHHELD, "attachments": ()})
 
 
 def status_of(

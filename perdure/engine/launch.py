@@ -47,7 +47,7 @@ def checked(what: str, name: str) -> str:
 
 
 def new_record(
-    app: App, agent: str, id: str | None, user: str, model: str | None, **fields: Any
+    app: App, agent: str, id: str | None, user: str, model: str | None, session: str | None = None
 ) -> RunRecord:
     uuid = uuid4().hex
     if id is not None and "/" in id:
@@ -96,7 +96,7 @@ def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
     time_limit = agent.time_limit if agent else None
     attributes = {"PerdureStatus": "running", "PerdureAgent": record.agent, "PerdureUser": record.user}
     input = app.store.content.value(record.input)
-    is_shown = settings.previews and not (agent and any(gate.withholds for gate in agent.gates))
+    is_shown = settings.previews and not (agent and agent.withholds)
     return Launch(
         id=record.id,
         agent=record.agent,
@@ -105,7 +105,7 @@ def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
             state=State.model_validate(record.start),
             deadline=datetime.now(UTC) + timedelta(seconds=time_limit) if time_limit else None,
             history_events=settings.history_events,
-            previews=settings.previews,
+            previews=is_shown,
         ),
         summary=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else "",
         attributes={name: value for name, value in attributes.items() if name in known_attributes},

@@ -6,6 +6,7 @@ from perdure.store.content import Content
 from perdure.store.database import Database
 from perdure.store.journal import Journal
 from perdure.store.log import EventLog
+from perdure.store.memories import Memories
 from perdure.store.runs import Runs
 
 
@@ -20,6 +21,7 @@ class Store:
         self.checkpoints = Checkpoints(self.database)
         self.events = EventLog(self.database)
         self.charges = Charges(self.database)
+        self.memories = Memories(self.database)
 
     def close(self) -> None:
         self.database.engine.dispose()

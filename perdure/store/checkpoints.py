@@ -20,7 +20,9 @@ class Checkpoint(Frozen):
     state: JsonValue = Field(default=None, exclude=True, repr=False)
 
 
-_LAST = select(func.max(checkpoints.c.number)).where(checkpoints.c.run == bindparam("run"))
+_OF_RUN = checkpoints.c.run == bindparam("run")
+_LAST = select(func.max(checkpoints.c.number)).where(_OF_RUN)
+_LATER = select(checkpoints.c.step).where(_OF_RUN, checkpoints.c.step > bindparam("step")).limit(1)
 
 
 class Checkpoints:
@@ -33,6 +35,9 @@ class Checkpoints:
         number = (locked.connection.scalar(_LAST, run) or 0) + 1
         row = Checkpoint(number=number, node=node, label=label, at=datetime.now(UTC), step=step, state=state)
         insert_new(locked.connection, checkpoints, [dict(row) | run])
+
+    def has_later(self, locked: Locked, step: int) -> bool:
+        return locked.connection.scalar(_LATER, {"run": locked.run.uuid, "step": step}) is not None
 
     def of(
         self,

@@ -115,6 +115,8 @@ writes = table(
     Column("state", String(16), nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("in_doubt", Boolean, nullable=False),
+    Column("idempotent", Boolean, nullable=False),
+    Column("storage", Id),
     Column("receipt", Json),
     Column("revoked_at", Integer),
 )

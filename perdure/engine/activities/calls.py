@@ -11,14 +11,13 @@ from pydantic import JsonValue, ValidationError
 from perdure.agents.context import Context
 from perdure.agents.leaves import CodeNode
 from perdure.agents.tools import Tool
+from perdure.engine.activities.compressing import compress
 from perdure.engine.activities.metering import check_budget
 from perdure.engine.activities.stack import read, write
 from perdure.engine.activities.step import Step
-from perdure.engine.activities.think import recap
 from perdure.engine.activities.trouble import Halt, Pause, Retry, describe
 from perdure.engine.data import Outcome
 from perdure.errors import Fail, ModelError, ToolError, Unreachable
-from perdure.memory.view import paired
 from perdure.messages import Attachment, ToolResult
 from perdure.store.draft import VALUE_LIMIT
 from perdure.store.journal import Receipt
@@ -54,8 +53,7 @@ async def run_node(step: Step) -> Outcome:
     async def work() -> Any:
         output = await step.host.call(lambda: node.invoke(ctx, input))
         if ctx.compression:
-            before, model = await step.host.call(lambda: (paired(ctx.history.messages), ctx.model()))
-            recap(step, before, await ctx.compression.compress(before, model))
+            await compress(step, ctx.compression)
         return output
 
     try:

@@ -7,6 +7,7 @@ from perdure.agents.leaves import Ask, CodeNode, Sleep, ToolNode
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
 from perdure.engine.activities import branches
+from perdure.engine.activities.gates import screen, screen_replies
 from perdure.engine.activities.stack import Stack, read, write
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Halt, Pause
@@ -15,9 +16,6 @@ from perdure.engine.activities.turns import (
     absorb,
     count_step,
     question,
-    screen_inbound,
-    screen_outbound,
-    screen_replies,
     take_turn,
     told,
     tool_action,
@@ -40,12 +38,12 @@ async def route(step: Step) -> Move:
             step.update(opening=False)
             if not step.is_branch:
                 step.report("run_started", name=step.run.agent)
-            notes += await screen_inbound(step, owners, [step.text_of(stack[-1].frame.input)])
+            notes += await screen(step, owners, "inbound", [step.text_of(stack[-1].frame.input)])
             within = stack[base - 1].frame.visit if base else None
             step.report("node_started", step.text_of(stack[-1].frame.input), data={"within": within})
         move = await step.consult(lambda: Router(step, notes).move())
         if move.end and not move.end.failed:
-            await screen_outbound(step, owners, step.text_of(move.end.ref))
+            await screen(step, owners, "outbound", [step.text_of(move.end.ref)])
         return move
 
     return await take_turn(step, decide)

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 ROUTE_TIMEOUT = 60
 REASON = 2000
-UNSCREENED = ("node_started", "node_ended", "model_replied", "tool_called", "tool_returned")
+UNSCREENED = ("node_started", "node_ended", "model_replied", "tool_called", "tool_returned", "answered")
 
 
 class Step:
@@ -125,7 +125,7 @@ class Step:
 
     @property
     def withholds(self) -> bool:
-        return bool(self.stack) and any(gate.withholds for agent in self.stack.agents for gate in agent.gates)
+        return bool(self.stack) and any(agent.withholds for agent in self.stack.agents)
 
     def report(
         self,

@@ -14,6 +14,8 @@ from perdure.agents.strategy import Fanout
 from perdure.agents.subtasks import AgentTool, Subtask
 from perdure.agents.tools import AskUser, Tool
 from perdure.engine.activities.branches import branch
+from perdure.engine.activities.compressing import compress
+from perdure.engine.activities.gates import screen_replies
 from perdure.engine.activities.metering import check_budget
 from perdure.engine.activities.stack import read, write
 from perdure.engine.activities.step import Step
@@ -24,7 +26,6 @@ from perdure.engine.activities.turns import (
     count_step,
     question,
     record,
-    screen_replies,
     take_turn,
     tool_action,
 )
@@ -33,10 +34,10 @@ from perdure.errors import ContextOverflow, Fail
 from perdure.memory.cache import Cached
 from perdure.memory.history import estimate_tokens
 from perdure.memory.view import READ_RESULT, has_excerpts, paired, retold
-from perdure.messages import AssistantMessage, Message, UserMessage
+from perdure.messages import AssistantMessage, UserMessage
 from perdure.models.base import Request, Response
 from perdure.models.repair import repair_calls
-from perdure.store.content import Recap, content_id
+from perdure.store.content import content_id
 
 OVERFLOWS = 3
 
@@ -51,12 +52,6 @@ async def think(step: Step) -> Move:
         return await step.consult(lambda: thought.act_on(response))
 
     return await take_turn(step, decide)
-
-
-def recap(step: Step, before: list[Message], after: list[Message]) -> None:
-    """From here on, models see `after` in place of `before`."""
-    step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
-    step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
 
 
 class Thought:
@@ -86,18 +81,22 @@ class Thought:
             step.notice(model.notice)
         step.report("model_called", name=model.name)
         if self.agent.cache:
-            model = Cached(model, step.store, step.run.user, self.agent.cache)
-        overflows = 0
-        while True:
-            request, messages = self.request(), paired(self.conversation)
-            overhead = estimate_tokens([UserMessage(text=f"{request.instructions}{request.tools}")])
-            shrunk = await self.agent.memory.shrink(
-                messages, model, overhead=overhead, overflowed=overflows > 0
+            model = Cached(
+                model, step.store, step.run.user, self.agent.cache, f"{self.agent.name}/{step.node}"
             )
-            if shrunk is not None:
-                recap(step, messages, shrunk)
-                self.conversation = shrunk
-                request = self.request()
+        overflows, memory = 0, self.agent.memory
+        while True:
+            request = await step.consult(self.request)
+            overhead = estimate_tokens([UserMessage(text=f"{request.instructions}{request.tools}")])
+            due = partial(memory.due, paired(self.conversation), model.context_window, overhead, overflows)
+            if method := await step.consult(due):
+                self.conversation = await compress(step, method, choice)
+                request = await step.consult(self.request)
+            elif overflows:
+                raise ContextOverflow(
+                    f"The instructions, tools and task of {step.node} are too long for {model.name}, "
+                    "and nothing else is left to compress. Shorten them, or use a model with a larger context."
+                )
             try:
                 async with streaming(step) as stream:
                     response = await model.complete(replace(request, stream=stream))
@@ -159,7 +158,7 @@ class Thought:
             return Move(state=step.state)
         step.say(*([message] if message.text or message.calls else []), *ruling.told)
         for result in ruling.told:
-            if getattr(result, "is_error", True):
+            if getattr(result, "is_error", True) and not step.withholds:
                 step.report("note", result.text)
         self.conclude(ruling, response, calls)
         return Move(state=step.state, actions=actions, text=step.preview(message.text))

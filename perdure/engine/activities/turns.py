@@ -1,19 +1,18 @@
 """What `route` and a model call have in common: taking in the last outcomes, and handing out actions."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
-from perdure.agents.agent import Agent
 from perdure.agents.tools import Tool, WriteTool
+from perdure.engine.activities.gates import screen
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Halt
 from perdure.engine.data import Action, Move, Outcome, Question
-from perdure.errors import Fail
-from perdure.messages import AssistantMessage, ToolResult, UserMessage
+from perdure.messages import AssistantMessage, ToolResult
 from perdure.store.runs import Locked
 from perdure.text import printable
 
@@ -25,9 +24,8 @@ async def take_turn(step: Step, decide: Callable[[], Awaitable[Move]]) -> Move:
     await step.consult(step.locate)
     try:
         move = await decide()
-        for action in move.actions:
-            if action.question:
-                await screen_outbound(step, step.stack.agents, step.text_of(action.question.ref))
+        questions = (step.text_of(action.question.ref) for action in move.actions if action.question)
+        await screen(step, step.stack.agents, "asking", questions)
     except Halt as halt:
         move = Move(state=step.state, end=step.failure(str(halt), halt=True))
     await step.save(partial(record, step, len(move.actions)))
@@ -36,42 +34,14 @@ async def take_turn(step: Step, decide: Callable[[], Awaitable[Move]]) -> Move:
 
 def record(step: Step, actions: int, locked: Locked) -> None:
     step.claim(locked, step.root_step + actions)
-    if step.is_branch or step.root_step <= locked.run.floor:
+    if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
         return
+    if step.store.checkpoints.has_later(locked, step.root_step):
+        return  # this attempt was given up for dead, and must not move the head back
     locked.update(head=step.state.head)
     if step.checkpoint:
         node, state = step.checkpoint
         step.store.checkpoints.add(locked, step.root_step, node, step.label, state.model_dump(mode="json"))
-
-
-async def screen_inbound(
-    step: Step, agents: Sequence[Agent[Any, Any]], texts: Iterable[str]
-) -> list[UserMessage]:
-    """Pass texts through the agents' gates, and give the notes that those have for the model."""
-    gates = [gate for agent in agents for gate in agent.gates]
-    notes = [await _through(step, gate.inbound, text) for text in texts for gate in gates]
-    return [UserMessage(kind="note", text=note) for note in notes if note]
-
-
-async def screen_outbound(step: Step, agents: Sequence[Agent[Any, Any]], text: str) -> None:
-    for agent in agents:
-        for gate in agent.gates:
-            await _through(step, gate.outbound, text)
-
-
-async def _through(step: Step, gate: Callable[..., Awaitable[str | None]], text: str) -> str | None:
-    try:
-        return await step.host.call(lambda: gate(step.ctx, text))
-    except Fail as failure:
-        raise Halt(str(failure)) from None
-
-
-async def screen_replies(step: Step) -> list[UserMessage]:
-    answers = [outcome.text for outcome in step.job.outcomes if outcome.kind in ("answer", "declined")]
-    notes = await screen_inbound(step, step.stack.agents, [*answers, *step.job.messages])
-    for index, text in enumerate([*answers, *step.job.messages]):
-        step.report("answered", text, data={"key": index})
-    return notes
 
 
 def absorb(step: Step) -> None:

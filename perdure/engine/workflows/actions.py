@@ -22,7 +22,6 @@ from perdure.engine.workflows.options import HEARTBEAT_TIMEOUT, RESET, RETRY, TA
 
 T = TypeVar("T")
 
-LOCAL = ("route", "unwind", "close")
 LOCAL_TIMEOUT = timedelta(minutes=5)
 MODEL_TIMEOUT = timedelta(hours=3)  # each request has its own; this one also covers getting a local model
 WAIT = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
@@ -57,11 +56,11 @@ class Actor:
         raise Interrupted
 
     async def _attempt(self, name: str, job: Job, result: type, action: Action | None) -> Any:
-        if name in LOCAL:
+        if name == "route":
             return await workflow.execute_local_activity(
                 name, job, result_type=result, start_to_close_timeout=LOCAL_TIMEOUT, retry_policy=RETRY
             )
-        kind = action.kind if action else "model"
+        kind = action.kind if action else name.partition(":")[0]
         activity = workflow.start_activity(
             name,
             job,
@@ -73,7 +72,7 @@ class Actor:
             # A write in flight must land or die before anything is undone.
             cancellation_type=WAIT if kind == "write" else ActivityCancellationType.TRY_CANCEL,
         )
-        if kind != "undo":
+        if kind not in ("unwind", "undo", "close"):  # which no order may stop
             try:
                 await self._desk.until(activity.done)
             except Interrupted:

@@ -75,7 +75,7 @@ class RunWorkflow:
         if order.kind != "succeed":
             job = self.actor.job(self.next_step(), self.state, order=order)
             plan = await self.actor.call("unwind", job, Plan)
-            self.step = plan.step
+            is_behind, self.step = plan.step > self.step, plan.step
             if plan.confirm:
                 await self.desk.pause(job.step, plan.confirm, self.desk.resumes)
                 self.order = order.model_copy(update={"confirmed": True})
@@ -85,7 +85,7 @@ class RunWorkflow:
                 self.state, self.outcomes = plan.state, self.outcomes if order.kind == "reset" else ()
                 self.order = None
                 self.announce("running")
-            if plan.confirm or plan.undos or plan.state:
+            if is_behind or plan.confirm or plan.undos or plan.state:
                 return False
         unread = (*self.desk.unread, *self.desk.inbox)
         job = self.actor.job(self.next_step(), self.state, order=order, messages=unread)

@@ -1,4 +1,4 @@
-"""What a Temporal Schedule starts. Each run needs a row in the store first, which only an activity can add."""
+"""What a Temporal Schedule starts. A run first needs a row in the store, which takes an activity."""
 
 from datetime import timedelta
 

@@ -122,6 +122,8 @@ def upgrade() -> None:
         sa.Column("state", sa.String(16), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("in_doubt", sa.Boolean(), nullable=False),
+        sa.Column("idempotent", sa.Boolean(), nullable=False),
+        sa.Column("storage", sa.String(24)),
         sa.Column("receipt", TEXT),
         sa.Column("revoked_at", sa.Integer()),
         sa.PrimaryKeyConstraint("run", "step"),
