@@ -29,6 +29,8 @@ class Settings(BaseSettings):
     session_idle: float = Field(default=600, gt=0)
     ui_url: str | None = None
     previews: bool = True
+    health_port: int | None = Field(default=None, ge=1, le=65535)
+    health_host: str = "127.0.0.1"
     log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error|critical)$")
 
     @classmethod

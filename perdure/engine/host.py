@@ -25,6 +25,9 @@ T = TypeVar("T")
 
 HOOK_TIMEOUT = 10
 
+announced: contextvars.ContextVar[list[Event]] = contextvars.ContextVar("announced")
+"""The events that the current step has stored so far."""
+
 
 class Host:
     """Activities run on an event loop of their own, so that no user code can hold up their heartbeats."""
@@ -75,6 +78,7 @@ class Host:
 
     def announce(self, event: Event) -> None:
         if event.kind not in ("text", "discard"):
+            announced.get([]).append(event)
             write = log.warning if event.kind in ("retrying", "paused") else log.info
             cause = {"reason": event.text} if event.kind in ("retrying", "paused") else {}
             write(event.kind, run=event.run, step=event.step, node=event.node, subject=event.name, **cause)

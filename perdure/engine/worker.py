@@ -16,14 +16,16 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from perdure.engine.activities.dispatch import Activities
 from perdure.engine.connection import connect
+from perdure.engine.health import probes
 from perdure.engine.host import Host
+from perdure.engine.tracing.meters import watching
 from perdure.engine.workflows.options import STICKY_TIMEOUT
 from perdure.engine.workflows.run import RunWorkflow
 from perdure.engine.workflows.schedule import ScheduleWorkflow
 from perdure.engine.workflows.session import SessionWorkflow
 from perdure.errors import SetupError
 from perdure.settings import load_env_file
-from perdure.telemetry import configure_logging, log
+from perdure.telemetry import configure_logging, configure_telemetry, log
 from perdure.text import preview
 
 if TYPE_CHECKING:
@@ -61,7 +63,8 @@ async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
         host = Host(app, user_loop)
         host.keep(host.serve_hooks())
         async with build(host, temporal):
-            await asyncio.wrap_future(stop)
+            with watching(temporal, app.settings.task_queue):
+                await asyncio.wrap_future(stop)
         await host.drain_hooks()
 
     def thread() -> None:
@@ -83,13 +86,16 @@ async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
 async def host_until_stopped(app: App) -> None:
     load_env_file()
     configure_logging(app.settings.log_level)
+    configure_telemetry()
     await asyncio.to_thread(app.store.runs.get, "")  # a store that is wrong stops the worker now
     connection, stop = await connect(app), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with hosting(app, connection.temporal):
-        log.info(
-            "worker started", queue=app.settings.task_queue, agents=list(app.agents), ui=connection.ui_url
-        )
-        await stop.wait()
-        log.info("worker stopping", grace=app.settings.shutdown_grace)
+    settings = app.settings
+    with probes(app, connection.temporal, stop):
+        async with hosting(app, connection.temporal):
+            log.info(
+                "worker started", queue=settings.task_queue, agents=list(app.agents), ui=connection.ui_url
+            )
+            await stop.wait()
+            log.info("worker stopping", grace=settings.shutdown_grace)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from uuid import uuid4
 
-import structlog
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -25,6 +24,7 @@ from perdure.engine.data import Appointment, Job, Launch, Outcome
 from perdure.engine.host import Host
 from perdure.engine.launch import open_turn
 from perdure.engine.schedules import PREFIX
+from perdure.engine.tracing.steps import observed, timed
 from perdure.engine.workflows.options import PAUSE, RESET
 from perdure.errors import ModelUnavailable, NotFound, PerdureError, Unreachable
 from perdure.messages import Frozen
@@ -85,9 +85,10 @@ class Activities:
                 "Give clients and workers the same PERDURE_DATABASE_URL, then resume."
             )
         step = Step(self._host, run, job)
-        with structlog.contextvars.bound_contextvars(run=run.id, step=job.step):
+        async with observed(step):
             try:
-                return await ACTIVITIES[step.info.activity_type.partition(":")[0]](step)
+                with timed(step):
+                    return await ACTIVITIES[step.info.activity_type.partition(":")[0]](step)
             except Reset:
                 return ApplicationError("The run was reset.", type=RESET, non_retryable=True)
             except Unreachable:

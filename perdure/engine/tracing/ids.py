@@ -1,0 +1,78 @@
+"""Spans whose ids are derived from the run, so that any worker can begin a child of one, or end one."""
+
+from copy import copy
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.propagate import extract
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+
+from perdure.store.runs import RunRecord
+
+
+@dataclass(frozen=True)
+class Ids:
+    """Serves as the SDK's `IdGenerator`, for one span."""
+
+    trace_id: int
+    span_id: int
+
+    @classmethod
+    def of(cls, run: RunRecord, name: str = "") -> "Ids":
+        trace_id = trace.get_current_span(caller(run)).get_span_context().trace_id
+        return cls(trace_id or _number(run.uuid, 16), _number(f"{run.uuid}/{name}", 8))
+
+    def generate_trace_id(self) -> int:
+        return self.trace_id
+
+    def generate_span_id(self) -> int:
+        return self.span_id
+
+    def is_trace_id_random(self) -> bool:
+        return False
+
+    def as_parent(self) -> Span:
+        return NonRecordingSpan(
+            SpanContext(self.trace_id, self.span_id, False, TraceFlags(TraceFlags.SAMPLED))
+        )
+
+    def start(self, name: str, parent: Context, at: datetime) -> Span:
+        tracer = copy(_sdk_tracer())
+        tracer.id_generator = self
+        span: Span = tracer.start_span(name, parent, start_time=nanoseconds(at))
+        return span
+
+
+def caller(run: RunRecord) -> Context:
+    return extract({"traceparent": run.trace or ""})
+
+
+def is_on() -> bool:
+    return hasattr(_sdk_tracer(), "id_generator")
+
+
+def is_sampled(run: RunRecord) -> bool:
+    """The standard samplers decide by the caller's flag and the trace's id, so all workers agree."""
+    result = _sdk_tracer().sampler.should_sample(caller(run), Ids.of(run).trace_id, run.agent)
+    return bool(result.decision.is_sampled())
+
+
+def unsampled(run: RunRecord) -> Span:
+    ids = Ids.of(run)
+    return NonRecordingSpan(SpanContext(ids.trace_id, ids.span_id, False))
+
+
+def nanoseconds(at: datetime) -> int:
+    return round(at.timestamp() * 1e6) * 1000
+
+
+def _sdk_tracer() -> Any:
+    return trace.get_tracer("perdure")
+
+
+def _number(text: str, size: int) -> int:
+    return int.from_bytes(sha256(text.encode()).digest()[:size])

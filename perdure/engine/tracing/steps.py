@@ -1,0 +1,60 @@
+"""Putting a step's logs, spans and metrics in their place."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from itertools import pairwise
+
+from opentelemetry import trace
+from structlog.contextvars import bound_contextvars
+
+from perdure.engine.activities.stack import Frame, Place
+from perdure.engine.activities.step import Step
+from perdure.engine.host import announced
+from perdure.engine.tracing import ids, meters
+from perdure.engine.tracing.calls import tool_call
+from perdure.engine.tracing.outline import BOUNDARIES, ROOT, Outline
+from perdure.events import Event
+
+
+@asynccontextmanager
+async def observed(step: Step) -> AsyncIterator[None]:
+    """Within this, logs name the run, its node and its trace, and new spans nest under the node's."""
+    run, is_on = step.run, ids.is_on()
+
+    def look() -> tuple[tuple[Frame, ...], Outline | None]:
+        frames = Place(**step.draft.get(step.state.place).data).frames
+        return frames, Outline(step.store, run) if is_on and ids.is_sampled(run) else None
+
+    frames, outline = await asyncio.to_thread(look)
+    is_undo = step.info.activity_type.startswith("undo:")  # whose node ended long ago
+    parent = outline.span_of(ROOT if is_undo else frames[-1].visit) if outline else ids.unsampled(run)
+    trace_id = trace.format_trace_id(parent.get_span_context().trace_id)
+    stored: list[Event] = []
+    announced.set(stored)
+    try:
+        with (
+            bound_contextvars(run=run.id, step=step.id, node=frames[-1].name, trace_id=trace_id),
+            trace.use_span(parent) if is_on else nullcontext(),
+        ):
+            yield
+    finally:
+        for event in stored:
+            meters.count(event)
+        if outline and any(event.kind in ("node_ended", *BOUNDARIES) for event in stored):
+            agents = {b.frame.visit: b.agent.name for a, b in pairwise(step.stack) if a.agent is not b.agent}
+            await asyncio.to_thread(outline.write, stored, frames, agents)
+
+
+@contextmanager
+def timed(step: Step) -> Iterator[None]:
+    """The step's own work, apart from the handling of its failure."""
+    family, _, name = step.info.activity_type.partition(":")
+    labels = {"gen_ai.agent.name": step.run.agent, "perdure.step.kind": family, "perdure.step.name": name}
+    began = time.monotonic()
+    try:
+        with tool_call(step, family, name, announced.get()) if family in ("tool", "undo") else nullcontext():
+            yield
+    finally:
+        meters.step_time.record(time.monotonic() - began, labels)
