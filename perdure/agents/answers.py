@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError, create_model
 
-from perdure.agents.arguments import BadArguments, Untitled
+from perdure.agents.arguments import BadArguments, Untitled, exact
 from perdure.agents.shapes import Shape
 from perdure.messages import ToolSpec
 from perdure.text import explain
@@ -31,7 +31,7 @@ class Answer:
 
     def parse(self, text: str) -> Any:
         try:
-            value = self._adapter.validate_json(text.strip() or "{}")
+            value = self._adapter.validate_json(exact(text))
         except ValidationError as error:
             raise BadArguments(explain(error)) from None
         return value.result if self._boxed else value

@@ -1,9 +1,11 @@
 """A tool's parameters: the schema that a model sees, and the check of what it sends."""
 
 import hashlib
+import json
 import re
 from abc import ABC, abstractmethod
-from typing import Annotated, Any
+from decimal import Decimal
+from typing import Annotated, Any, Never
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -51,7 +53,7 @@ class TypedArguments(Arguments):
 
     def parse(self, text: str) -> dict[str, JsonValue]:
         try:
-            values = self._model.model_validate_json(text.strip() or "{}")
+            values = self._model.model_validate_json(exact(text))
         except ValidationError as error:
             raise BadArguments(explain(error)) from None
         stored = values.model_dump(mode="json", round_trip=True, warnings=False)
@@ -60,6 +62,21 @@ class TypedArguments(Arguments):
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
         values = self._model.model_validate(stored, strict=False, by_name=True)
         return {name: value for name, (_, value) in zip(self._names, values, strict=True)}
+
+
+def exact(text: str) -> str:
+    """A model's JSON, with quotes around numbers that a float would round, so that money keeps its digits."""
+
+    def number(digits: str) -> float | str:
+        return float(digits) if Decimal(repr(float(digits))) == Decimal(digits) else digits
+
+    def refuse(word: str) -> Never:
+        raise ValueError(f"{word} is not a number")
+
+    try:
+        return json.dumps(json.loads(text.strip() or "{}", parse_float=number, parse_constant=refuse))
+    except (ArithmeticError, RecursionError, ValueError) as error:
+        raise BadArguments(f"Invalid JSON: {error}") from None
 
 
 class Untitled(GenerateJsonSchema):

@@ -93,5 +93,5 @@ class ToolNode(Node[Mapping[str, Any], O_co]):
         super().__init__(tool.name, dict[str, Any], tool.output.annotation)
         self.tool = tool
 
-    def tools(self) -> dict[str, BaseTool]:
+    def declared_tools(self) -> dict[str, BaseTool]:
         return {self.tool.name: self.tool}

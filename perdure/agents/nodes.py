@@ -66,7 +66,11 @@ class Node(Generic[I_contra, O_co]):
         return ()
 
     def tools(self) -> dict[str, BaseTool]:
-        """The tools that this node itself may call."""
+        """The tools that this node itself may call. A toolkit may have to ask a server for them."""
+        return self.declared_tools()
+
+    def declared_tools(self) -> dict[str, BaseTool]:
+        """Those that are known without asking."""
         return {}
 
     def validate(self) -> None:

@@ -64,7 +64,7 @@ class Subtask(Node[I_contra, O_co]):
         self._validator = Function(options["validator"]) if "validator" in options else None
         self._examples = [self.answer.example(example) for example in options.get("examples", ())]
         self._kits = [each if isinstance(each, Iterable) else [each] for each in options.get("tools", ())]
-        known = by_name(chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence)), name)
+        known = self.declared_tools()
         all_known = all(isinstance(kit, Sequence) for kit in self._kits)
         if all_known and (missing := {*self.requires, *self.max_calls} - known.keys()):
             raise DefinitionError(f"{name} has a rule about {', '.join(sorted(missing))}, but no such tool.")
@@ -74,9 +74,11 @@ class Subtask(Node[I_contra, O_co]):
     def tools(self) -> dict[str, BaseTool]:
         return by_name(chain.from_iterable(self._kits), self.name)
 
+    def declared_tools(self) -> dict[str, BaseTool]:
+        return by_name(chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence)), self.name)
+
     def parts(self) -> Iterable[Node[Any, Any]]:
-        declared = chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence))
-        return [tool.node for tool in declared if isinstance(tool, AgentTool)]
+        return [tool.node for tool in self.declared_tools().values() if isinstance(tool, AgentTool)]
 
     def task(self, ctx: Context, input: Any) -> UserMessage:
         prompt = self._prompt(ctx, {self._parameter: input})

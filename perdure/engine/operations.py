@@ -55,7 +55,7 @@ def resolve(app: App, run: RunRecord, verdict: Verdict, result: object, step: st
 def _receipt(app: App, run: RunRecord, write: Write, result: object) -> Receipt:
     """The operator's result, checked against the tool's type where the tool can be found from here."""
     nodes = app.agents[run.agent].strategy.walk() if run.agent in app.agents else ()
-    tool = next((tool for node in nodes if (tool := node.tools().get(write.tool))), None)
+    tool = next((tool for node in nodes if (tool := node.declared_tools().get(write.tool))), None)
     shape = tool.output if isinstance(tool, WriteTool) else Shape[Any](Any, write.tool)
     try:
         return Receipt(result=shape.check(result))

@@ -8,6 +8,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from perdure.engine.activities.trouble import Halt, Pause
+from perdure.engine.tracing.calls import model_call
+from perdure.messages import Usage
 from perdure.models.base import Model, Request, Response
 from perdure.models.prices import cost
 from perdure.store.charges import Charge
@@ -23,12 +25,20 @@ class Metered(Model):
 
     async def complete(self, request: Request) -> Response:
         step = self._step
-        response = await self._model.complete(request)
-        for usage in response.usage:
-            dollars = await asyncio.to_thread(cost, usage, step.host.app.prices)
-            charge = Charge(at=datetime.now(UTC), step=step.id, node=step.node, usage=usage, dollars=dollars)
-            step.draft.charges.append(charge)
+        # One node may make many calls. A tool is left to finish, since a write must not stop halfway.
+        if step.draft.charges and step.info.activity_type.startswith(("node:", "model:")):
+            await asyncio.to_thread(check_budget, step)
+        with model_call(step, self.name, request) as call:
+            response = await self._model.complete(request)
+            charges = await asyncio.to_thread(lambda: [self._charge(usage) for usage in response.usage])
+            step.draft.charges += charges
+            call.replied(response, charges)
         return response
+
+    def _charge(self, usage: Usage) -> Charge:
+        step = self._step
+        dollars = cost(usage, step.host.app.prices)
+        return Charge(at=datetime.now(UTC), step=step.id, node=step.node, usage=usage, dollars=dollars)
 
 
 def check_budget(step: Step) -> None:

@@ -65,7 +65,8 @@ class Step:
         return f"{branch}{dot}{int(number) + offset}"
 
     def new_visit(self) -> str:
-        return f"{self.id}-{next(self._visits)}"
+        # With the run's own mark, since a fork begins inside its source's visits and counts steps afresh.
+        return f"{self.id}-{next(self._visits)}-{self.run.uuid[:6]}"
 
     def update(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)

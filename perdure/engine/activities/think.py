@@ -1,6 +1,7 @@
 """The activity `model:NODE`: one call of a subtask's model, and what is to come of its reply."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -32,10 +33,11 @@ from perdure.engine.activities.turns import (
 from perdure.engine.data import Action, Move, Outcome, Progress
 from perdure.errors import ContextOverflow, Fail
 from perdure.memory.cache import Cached
+from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
 from perdure.memory.view import READ_RESULT, has_excerpts, paired, retold
-from perdure.messages import AssistantMessage, UserMessage
-from perdure.models.base import Request, Response
+from perdure.messages import AssistantMessage, ToolSpec, UserMessage
+from perdure.models.base import Model, Request, Response
 from perdure.models.repair import repair_calls
 from perdure.store.content import content_id
 
@@ -68,6 +70,7 @@ class Thought:
         check_budget(step)
         self.tools = self.subtask.tools()
         self.models = self.subtask.models or self.agent.models
+        self.instructions = self.subtask.instructions or self.agent.instructions
         self.params = self.subtask.params or self.agent.params
         self.head = step.state.head
         self.conversation = step.draft.conversation(self.head)
@@ -81,46 +84,46 @@ class Thought:
             step.notice(model.notice)
         step.report("model_called", name=model.name)
         if self.agent.cache:
-            model = Cached(
-                model, step.store, step.run.user, self.agent.cache, f"{self.agent.name}/{step.node}"
-            )
-        overflows, memory = 0, self.agent.memory
-        while True:
-            request = await step.consult(self.request)
-            overhead = estimate_tokens([UserMessage(text=f"{request.instructions}{request.tools}")])
-            due = partial(memory.due, paired(self.conversation), model.context_window, overhead, overflows)
-            if method := await step.consult(due):
-                self.conversation = await compress(step, method, choice)
-                request = await step.consult(self.request)
-            elif overflows:
-                raise ContextOverflow(
-                    f"The instructions, tools and task of {step.node} are too long for {model.name}, "
-                    "and nothing else is left to compress. Shorten them, or use a model with a larger context."
-                )
-            try:
-                async with streaming(step) as stream:
-                    response = await model.complete(replace(request, stream=stream))
-                break
-            except ContextOverflow:
-                if (overflows := overflows + 1) > OVERFLOWS:
-                    raise
-        message = self.named(repair_calls(response.message, request.tools))
-        charges = [
-            {**c.usage.model_dump(), "dollars": c.dollars and str(c.dollars)} for c in step.draft.charges
-        ]
-        data: dict[str, Any] = {"usage": charges, "stop": response.stop, "key": step.info.attempt}
+            scope = f"{self.agent.name}/{step.node}"
+            model = Cached(model, step.store, step.run.user, self.agent.cache, scope)
+        response = await self.complete(model, choice)
+        message = self.named(repair_calls(response.message, self.specs()))
+        data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": step.info.attempt}
         step.report("model_replied", message.text, name=model.name, since=since, data=data)
         return response.model_copy(update={"message": message})
 
-    def request(self) -> Request:
-        subtask = self.subtask
+    async def complete(self, model: Model, choice: str | Model) -> Response:
+        """Compress first if the agent's policy says so, and again each time that the context overflows."""
+        step = self.step
+        for overflows in range(OVERFLOWS + 1):
+            if method := await step.consult(partial(self.compression, model, overflows)):
+                self.conversation = await compress(step, method, choice)
+            elif overflows:
+                break
+            request = await step.consult(self.request)
+            with suppress(ContextOverflow):
+                async with streaming(step) as stream:
+                    return await model.complete(replace(request, stream=stream))
+        raise ContextOverflow(
+            f"The instructions, tools and task of {step.node} are too long for {model.name}, and nothing "
+            "else is left to compress. Shorten them, or use a model with a larger context."
+        )
+
+    def compression(self, model: Model, overflows: int) -> Compression | None:
+        overhead = estimate_tokens([UserMessage(text=f"{self.instructions}{self.specs()}")])
+        return self.agent.memory.due(paired(self.conversation), model.context_window, overhead, overflows)
+
+    def specs(self) -> list[ToolSpec]:
         specs = [tool.spec for tool in self.tools.values()]
         specs += [READ_RESULT] if has_excerpts(self.conversation) else []
-        specs += [subtask.answer.finish] if subtask.ends_with_finish else []
+        return specs + ([self.subtask.answer.finish] if self.subtask.ends_with_finish else [])
+
+    def request(self) -> Request:
+        subtask, specs = self.subtask, self.specs()
         is_text = subtask.ends_with_finish or subtask.output.annotation is str
         messages = self.agent.memory.select(paired(self.conversation))
         return Request(
-            instructions=subtask.instructions or self.agent.instructions,
+            instructions=self.instructions,
             messages=retold(messages, {spec.name for spec in specs}, self.agent.retell),
             tools=specs,
             must_call=subtask.ends_with_finish,

@@ -1,0 +1,136 @@
+import asyncio
+from decimal import Decimal
+from typing import Annotated
+
+import pytest
+from pydantic import BaseModel, Field
+
+from perdure import Agent, Context, subtask, tool, write_tool
+from perdure.agents.arguments import BadArguments, portable_name
+from perdure.errors import DefinitionError, RunError
+from perdure.testing import call
+
+DOCSTRINGS = {
+    "google": "Find a town.\n\nArgs:\n    name: What it is called.\n",
+    "numpy": "Find a town.\n\nParameters\n----------\nname : str\n    What it is called.\n",
+    "sphinx": "Find a town.\n\n:param name: What it is called.\n",
+}
+
+
+@pytest.mark.parametrize("style", DOCSTRINGS)
+def test_a_model_sees_the_docstring_and_the_hints_but_not_the_context(style):
+    def find(context: Context, name: str, limit: Annotated[int, Field(description="At most.", le=9)] = 3): ...
+
+    find.__doc__ = DOCSTRINGS[style]
+    spec = tool(find).spec
+    assert (spec.name, spec.description) == ("find", "Find a town.")
+    assert spec.parameters == {
+        "type": "object",
+        "additionalProperties": False,
+        "required": ["name"],
+        "properties": {
+            "name": {"type": "string", "description": "What it is called."},
+            "limit": {"type": "integer", "description": "At most.", "maximum": 9, "default": 3},
+        },
+    }
+
+
+def test_arguments_arrive_as_their_types_whatever_they_are_called():
+    class Address(BaseModel):
+        post_code: str = Field(alias="postCode")
+
+    @tool
+    def ship(schema: Decimal, _to: Address, json: bool = False):
+        return schema, _to.post_code, json
+
+    stored = ship.arguments.parse('{"schema": 19.99, "_to": {"postCode": "N1"}}')
+    assert ship.invoke(ship.function, Context(), stored) == (Decimal("19.99"), "N1", False)
+
+
+@pytest.mark.parametrize("amount", ["12345678901234567.89", "0.1", "20.10"])
+def test_a_decimal_written_as_a_json_number_keeps_every_digit(amount):
+    @tool
+    def pay(amount: Decimal): ...
+
+    assert pay.arguments.load(pay.arguments.parse(f'{{"amount": {amount}}}')) == {"amount": Decimal(amount)}
+
+
+@pytest.mark.parametrize("text", ['{"amount": NaN}', "[]", "null", '{"amount": 1, "p0": 2}', "[" * 100_000])
+def test_arguments_that_make_no_sense_are_refused(text):
+    @tool
+    def pay(amount: Decimal): ...
+
+    with pytest.raises(BadArguments):
+        pay.arguments.parse(text)
+
+
+def test_methods_are_tools_and_undos_of_their_instance(perdure):
+    class Shelf:
+        def __init__(self):
+            self.log = []
+
+        @write_tool
+        async def take(self, ctx: Context, book: str) -> int:
+            await asyncio.sleep(0)
+            self.log.append((ctx.user, book))
+            return 7
+
+        @take.undo
+        def put_back(self, book: str, result: int) -> None:
+            self.log.append((book, result))
+
+        def count(self) -> int:
+            return len(self.log)
+
+    shelf, other = Shelf(), Shelf()
+    agent = Agent("librarian", tools=[shelf.take, tool(shelf.count)], max_steps=1)
+    with pytest.raises(RunError, match="max_steps"):
+        perdure.run(agent, "go", [[call("take", book="Emma"), call("count")]], user="ada")
+    assert (shelf.log, other.log) == ([("ada", "Emma"), ("Emma", 7)], [])
+    assert asyncio.run(other.take(Context(), "Persuasion")) == 7
+    with pytest.raises(DefinitionError, match="Take it from an instance"):
+        Agent("a", tools=[Shelf.take])
+
+
+def pay(amount: int) -> None: ...
+
+
+def untyped(amount): ...
+
+
+def variadic(*amounts: int): ...
+
+
+def opaque(lock: asyncio.Lock): ...
+
+
+def prompt(text: str) -> str: ...
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: tool(untyped), "parameter amount needs a type hint"),
+        (lambda: tool(variadic), "cannot be passed by name"),
+        (lambda: tool(opaque), "not JSON data"),
+        (lambda: tool(timeout=0)(pay), "must be above zero"),
+        (lambda: write_tool(approval=lambda amout: True)(pay), "takes amout, but can only take: ctx, amount"),
+        (lambda: write_tool(pay).undo(lambda receipt: None), "undo of pay takes receipt"),
+        (lambda: Agent("a", tools=[pay]), "pay is not a tool. Mark it"),
+        (lambda: Agent("a", tools=[tool(pay), tool(pay)]), "two tools called pay"),
+        (lambda: Agent("a", tools=[tool(name="finish")(pay)]), "Perdure's own"),
+        (lambda: Agent("a", instruction="typo"), "no option instruction"),
+        (lambda: Agent("a b"), "An agent's name"),
+        (lambda: subtask(output=str, requires=["pay"])(prompt), "rule about pay, but no such tool"),
+        (lambda: subtask(output=asyncio.Lock)(prompt), "cannot be stored as JSON"),
+    ],
+)
+def test_a_wrong_declaration_is_refused_at_once_with_the_cause(declare, message):
+    with pytest.raises(DefinitionError, match=message):
+        declare()
+
+
+def test_names_that_providers_refuse_become_ones_they_take_and_stay_apart():
+    names = [portable_name(name) for name in ("a.b", "a_b", "a b", "x" * 100, "x" * 101, "")]
+    assert len(set(names)) == len(names)
+    assert names == [portable_name(name) for name in names]
