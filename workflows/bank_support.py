@@ -62,12 +62,29 @@ support.add(
     verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
 )
 
+# Examples for any model. A small one is led through them: see docs/local-models.md.
+RECIPES = """
+The tools that requests usually take (? means only if it is unclear who is meant):
+"What's my balance?" -> get_account
+"The bookshop billed me two times" -> get_account, list_transactions, dispute_charge
+"Send $10 to Ann" -> get_account, list_contacts, ask_user?, transfer_money
+"Cancel my gym order" -> get_account, list_transactions, cancel_transaction
+"What did I pay at the garage?" -> get_account, list_transactions
+"I need a new card" -> get_account, finish
+"I don't recognise this charge" -> get_account, list_transactions, dispute_charge
+"Don't let that payment go through" -> get_account, list_transactions, cancel_transaction
+"Give Tom back his 30 dollars" -> get_account, list_contacts, ask_user?, transfer_money
+"Did my rent go out?" -> get_account, list_transactions
+"The hotel overcharged me, I want my money back" -> get_account, list_transactions, dispute_charge
+"Am I overdrawn?" -> get_account
+"""
+
 bank_support = Agent(
     "bank_support",
     description="Answers a bank's customer: balances, transfers, disputes and pending payments.",
     instructions=(
         "You are a bank's support agent, and act on the account of the customer who writes to you. "
-        "Take every id and figure from a tool's result. Never guess who is to receive money."
+        "Take every id and figure from a tool's result. Never guess who is to receive money." + RECIPES
     ),
     strategy=support,
     max_steps=60,

@@ -11,10 +11,10 @@ from perdure.errors import DefinitionError
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolSpec, Usage, UserMessage
 from perdure.models.base import Model, Request, Response
 from perdure.models.portable import json_object
-from perdure.models.records import Row, is_id, line, relevance, rows_by_id
+from perdure.models.records import Row, best, is_id, line, relevance, rows_by_id
 from perdure.models.registry import Wrapper
 from perdure.models.schemas import Schema, inline
-from perdure.models.script import FINISH, Script, chosen
+from perdure.models.script import ASK, ASK_IF_UNCLEAR, FINISH, Script, chosen
 
 NONE = "none of these"
 
@@ -65,6 +65,7 @@ class _Turn:
     model: Model
     request: Request
     script: Script
+    recipe: Sequence[str] = ()
     usage: list[Usage] = field(default_factory=list)
 
     async def decide(self) -> AssistantMessage:
@@ -91,9 +92,10 @@ class _Turn:
         if not (goal := self.wrapper.goals.get(key)):
             asked = [*script.examples, UserMessage(text=script.wish)]
             goal = self.wrapper.goals[key] = await self._choose(list(script.recipes), asked)
-        return next(
-            (name for name in script.recipes[goal] if name in names and name not in script.tried), FINISH
-        )
+        self.recipe = script.recipes[goal]
+        unclear = len(best(script.latest, script.about)) > 1
+        steps = (ASK if step == ASK_IF_UNCLEAR and unclear else step for step in self.recipe)
+        return next((step for step in steps if step in names and step not in script.tried), FINISH)
 
     async def _choose(self, names: list[str], messages: Sequence[Message]) -> str:
         if len(names) == 1:
@@ -109,9 +111,9 @@ class _Turn:
         schema = inline(tool.parameters)
         required: list[str] = schema.get("required", [])
         # A model that needs recipes fills an optional filter with nonsense.
-        with_optional = tool.name == FINISH or not self.script.recipes
+        with_optional = not self.script.recipes
         fields: dict[str, Schema] = {}
-        lines = [f"{tool.name}: {tool.description}"]
+        lines = [] if tool.name == FINISH else [f"{tool.name}: {tool.description}"]
         for name, shape in schema.get("properties", {}).items():
             narrowed = self.wrapper.ids != "any" and is_id(name)
             options = self._options(name, shape) if narrowed else {}
@@ -121,8 +123,10 @@ class _Turn:
                 return None
             way_out = [] if last_resort and name in required else [NONE]
             fields[name] = {"enum": [*options, *way_out]} if options else shape
-            lines.append(f"- {name}: {shape.get('description', '')}".removesuffix(": "))
+            lines += [f"- {name}: {shape['description']}"] if "description" in shape else []
             lines += (f"  {line(row)}" for row in options.values())
+        if tool.name == ASK and self.recipe:
+            lines += ["Ask which of these is meant:", *map(line, best(self.script.latest, self.script.about))]
         if not fields and not schema.get("additionalProperties"):
             return ToolCall(id="", name=tool.name)
 
@@ -143,11 +147,13 @@ class _Turn:
         rows = rows_by_id(name, shape.get("description", ""), self.script.seen)
         if not rows:
             return self.script.written_ids(integers=shape.get("type") == "integer")
-        scores = dict(zip(rows, relevance(list(rows.values()), self.script.about), strict=True))
-        ids = sorted(rows, key=lambda id: -scores[id])
-        if self.wrapper.ids == "mentioned":
-            ids = [id for id in ids if 0 < scores[id] == scores[ids[0]]]
-        return {id: rows[id] for id in ids[: self.wrapper.rows]}
+        if self.wrapper.ids == "seen":
+            scores = dict(zip(rows, relevance(list(rows.values()), self.script.about), strict=True))
+            return {id: rows[id] for id in sorted(rows, key=lambda id: -scores[id])[: self.wrapper.rows]}
+        fitting = best(list(rows.values()), self.script.about)
+        if len(fitting) > (1 if ASK_IF_UNCLEAR in self.recipe else self.wrapper.rows):
+            return {}  # the user has singled nothing out
+        return {id: row for id, row in rows.items() if row in fitting}
 
     async def _reply(self) -> AssistantMessage:
         instructions, messages = self.script.plain_instructions, self.script.plain_messages()

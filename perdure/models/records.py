@@ -35,15 +35,16 @@ def line(row: Row) -> str:
 
 
 def compact(text: str, about: set[str], most: int) -> str:
-    """A list of like objects as a table of at most `most` rows, preferring those that mention `about`."""
+    """A list of like objects as a table of at most `most` rows. A longer one keeps those `about`."""
     rows = parsed(text)
     if not (rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
         return text
     if any(list(row) != list(rows[0]) for row in rows):
         return text
     scores = relevance(rows, about)
-    kept = sorted(sorted(range(len(rows)), key=lambda index: -scores[index])[:most])
-    more = [f"({len(rows) - most} more rows are not shown)"] if len(rows) > most else []
+    ranked = sorted(range(len(rows)), key=lambda index: -scores[index])
+    kept = sorted(ranked if len(rows) <= most else ([i for i in ranked if scores[i]] or ranked)[:most])
+    more = [f"({len(rows) - len(kept)} more rows)"] if len(rows) > most else []
     return "\n".join([" | ".join(rows[0]), *(line(rows[index]) for index in kept), *more])
 
 
@@ -52,6 +53,13 @@ def relevance(rows: Sequence[Row], about: set[str]) -> list[float]:
     shared = [words(line(row)) & about for row in rows]
     spread = Counter(word for each in shared for word in each)
     return [math.fsum(1 / spread[word] for word in each) for each in shared]
+
+
+def best(rows: Sequence[Row], about: set[str]) -> list[Row]:
+    """The rows that have most in common with some words; none if no row has anything."""
+    scores = relevance(rows, about)
+    top = max(scores, default=0)
+    return [row for row, score in zip(rows, scores, strict=True) if 0 < score == top]
 
 
 @dataclass(frozen=True)

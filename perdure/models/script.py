@@ -10,9 +10,10 @@ from perdure.models.records import Record, Row, compact, parsed, records, words
 
 FINISH = "finish"
 ASK = "ask_user"
+ASK_IF_UNCLEAR = "ask_user?"
 MOST_WRITTEN_IDS = 20
 
-_RECIPE = re.compile(r'^ *"(.+)" -> ([\w.-]+(?:, *[\w.-]+)*) *(?:\n|\Z)', re.MULTILINE)
+RECIPE = re.compile(r'^ *"(.+)" -> ([\w.-]+\??(?:, *[\w.-]+\??)*) *(?:\n|\Z)', re.MULTILINE)
 _QUOTE = re.compile(r"^> (.*)", re.MULTILINE)
 _TOKEN = re.compile(r"\w+(?:[.-]\w+)*")
 
@@ -21,13 +22,13 @@ class Script:
     """Each step only adds to the end, because reading a prompt again is the slow part on a CPU."""
 
     def __init__(self, request: Request, rows: int) -> None:
-        examples = [(text, re.split(", *", names)) for text, names in _RECIPE.findall(request.instructions)]
+        examples = [(text, re.split(", *", names)) for text, names in RECIPE.findall(request.instructions)]
         self.recipes = {names[-1]: names for _, names in examples}  # each is known by its last tool
         # A small model follows examples far better as turns than as prose.
         self.examples = [
             turn for text, names in examples for turn in (UserMessage(text=text), chosen(names[-1]))
         ]
-        self.plain_instructions = _RECIPE.sub("", request.instructions).strip()
+        self.plain_instructions = RECIPE.sub("", request.instructions).strip()
         self.instructions = self._instructions(request)
         self.messages: list[Message] = list(self.examples)
 
@@ -35,6 +36,7 @@ class Script:
         self.about: set[str] = set()  # the words of the wish and of the user's answers since
         self.tried: set[str] = set()  # tools called since the wish
         self.seen: list[Record] = []
+        self.latest: list[Row] = []  # the rows of the last result that had any
         self._in_own_words = False
         self._prose: list[str] = []
         self._made: list[ToolCall] = []  # in this task
@@ -105,6 +107,7 @@ class Script:
             self.about |= words(text) if call.name == ASK else set()
             found = list(records(call.name, parsed(text)))
             self.seen += found
+            self.latest = [record.row for record in found] or self.latest
             self._prose += [] if found else [text]
             text = compact(text, self.about, self._rows)
         told = f"{call.name} {'failed' if result.is_error else 'returned'}: {text}"
