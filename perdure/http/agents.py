@@ -1,0 +1,47 @@
+"""Routes that start runs. Each agent has its own, so that OpenAPI shows its types."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import create_model
+
+from perdure.agents.agent import Agent
+from perdure.http.guard import Caller, IdempotencyKey
+from perdure.http.schemas import AgentView, Body, RunView, Session, Wait
+
+if TYPE_CHECKING:
+    from perdure.http.api import Api
+
+
+def add_to(api: "Api") -> None:
+    @api.router.get("/agents", tags=["agents"], operation_id="list_agents")
+    async def list_agents() -> list[AgentView]:
+        return [AgentView(name=a.name, description=a.description) for a in api.app.agents.values()]
+
+    for agent in api.app.agents.values():
+        _add_agent(api, agent)
+
+
+def _add_agent(api: "Api", agent: Agent[Any, Any]) -> None:
+    name, strategy = agent.name, agent.strategy
+    typed: Any = RunView
+    Start: Any = create_model(f"{name}_start", __base__=Body, input=(strategy.input.annotation, ...))
+    shown: dict[str, Any] = {
+        "tags": [name],
+        "response_model": create_model(f"{name}_run", __base__=typed[strategy.output.annotation]),
+    }
+
+    @api.router.post(f"/agents/{name}/runs", operation_id=f"start_{name}", **shown)
+    async def start(
+        body: Start, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+    ) -> dict[str, Any]:
+        """Start a run that remembers nothing."""
+        run = await api.start(agent, body.input, caller, key=idempotency_key)
+        return dict(await api.view(run, caller, wait))
+
+    @api.router.post(f"/agents/{name}/sessions/{{session}}/messages", operation_id=f"send_{name}", **shown)
+    async def send(
+        session: Session, body: Start, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+    ) -> dict[str, Any]:
+        """Take a turn in one of the caller's sessions. If a run there is asking, text answers it."""
+        run = await api.start(agent, body.input, caller, session=session, key=idempotency_key)
+        return dict(await api.view(run, caller, wait))

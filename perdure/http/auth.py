@@ -1,0 +1,119 @@
+"""Who is calling."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from ipaddress import ip_address
+from typing import Any
+
+import jwt
+from fastapi import HTTPException, Request
+from fastapi.security.utils import get_authorization_scheme_param
+
+from perdure.errors import SetupError, Unreachable
+
+OPERATOR_SCOPE = "perdure:operator"
+SHORTEST_SECRET = 32
+ASYMMETRIC = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+CLOCK_SKEW = 30
+
+
+@dataclass(frozen=True)
+class Identity:
+    """An operator reaches every user's runs, and may roll them back, resume them and resolve their writes."""
+
+    user: str
+    operator: bool = False
+
+
+Authenticator = Callable[[Request], Awaitable[Identity]]
+"""Says who sent a request, or raises an `HTTPException`. It runs before the body is read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BearerJWT:
+    """Takes tokens signed with a shared `secret`, or with a key listed at `jwks_url`. The user is `sub`."""
+
+    secret: str | None = field(default=None, repr=False)
+    jwks_url: str | None = None
+    issuer: str | None = None
+    audience: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.secret) == bool(self.jwks_url):
+            raise SetupError(
+                "JWTs need either a secret or a JWKS URL (PERDURE_JWT_SECRET, PERDURE_JWT_JWKS_URL)."
+            )
+        if self.secret and len(self.secret) < SHORTEST_SECRET:
+            raise SetupError(
+                f"A JWT secret needs {SHORTEST_SECRET} characters or more. Make one with: openssl rand -hex 32"
+            )
+        if self.jwks_url and not self.jwks_url.startswith(("https://", "http://")):
+            raise SetupError("The JWKS URL must begin with https:// or http://.")
+        if self.jwks_url and not self.audience:
+            raise SetupError(
+                "A JWKS URL needs an audience (PERDURE_JWT_AUDIENCE), or tokens meant for other services pass."
+            )
+
+    @classmethod
+    def from_env(cls) -> "BearerJWT | None":
+        names = ("secret", "jwks_url", "issuer", "audience")
+        given = {name: value for name in names if (value := os.environ.get(f"PERDURE_JWT_{name.upper()}"))}
+        return cls(**given) if given else None
+
+    async def __call__(self, request: Request) -> Identity:
+        scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+        if scheme.lower() != "bearer" or not token:
+            raise unauthorized("Send the header Authorization: Bearer TOKEN.")
+        try:
+            claims = jwt.decode(
+                token,
+                self.secret or (await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token)),
+                algorithms=["HS256"] if self.secret else ASYMMETRIC,
+                issuer=self.issuer,
+                audience=self.audience,
+                leeway=CLOCK_SKEW,
+                options={"require": ["exp", "sub"]},
+            )
+        except jwt.PyJWKClientConnectionError as error:
+            raise Unreachable(f"The JWKS URL does not answer: {error}") from None
+        except jwt.PyJWTError as error:
+            raise unauthorized(f"The token is not valid: {error}") from None
+        return self.identify(claims)
+
+    def identify(self, claims: dict[str, Any]) -> Identity:
+        """Override this to read other claims."""
+        scopes = claims.get("scope") or claims.get("scp") or ""
+        granted = scopes if isinstance(scopes, list) else str(scopes).split()
+        return Identity(claims["sub"], operator=OPERATOR_SCOPE in granted)
+
+    @cached_property
+    def _keys(self) -> jwt.PyJWKClient:
+        return jwt.PyJWKClient(self.jwks_url or "", timeout=5)
+
+
+async def this_machine(request: Request) -> Identity:
+    """No authentication: any program on this machine is an operator, and names its user in `Perdure-User`."""
+    headers, host = request.headers, request.headers.get("host", "")
+    is_relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-real-ip"))
+    # A web page can reach loopback too: from its own origin, or by pointing its own name at it.
+    is_from_a_page = headers.get("origin", f"http://{host}") != f"http://{host}"
+    is_local = request.client and is_loopback(request.client.host) and is_loopback(request.url.hostname or "")
+    if is_relayed or is_from_a_page or not is_local:
+        raise HTTPException(
+            403, "Without authentication, only programs on this machine are served. Set PERDURE_JWT_SECRET."
+        )
+    return Identity(headers.get("perdure-user", "default"), operator=True)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def unauthorized(why: str) -> HTTPException:
+    return HTTPException(401, why, headers={"www-authenticate": "Bearer"})

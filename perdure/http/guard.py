@@ -1,0 +1,94 @@
+"""What every route has in common: who may call it, how often, and how it reports an error."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from opentelemetry import propagate, trace
+
+from perdure.engine.launch import checked
+from perdure.errors import InputError, NotFound, PerdureError, WrongState
+from perdure.http.auth import Authenticator, Identity, unauthorized
+from perdure.http.limits import Allowance
+from perdure.telemetry import log
+from perdure.text import preview
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """In ASCII, since a user's text can hold lone surrogates."""
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]:
+    """A route class: unlike a dependency it runs before the body is read, and needs nothing of the backend."""
+
+    async def admit(request: Request) -> Identity:
+        caller = await authenticate(request)
+        try:
+            allowance.spend(checked("user", caller.user))
+        except InputError as error:
+            raise unauthorized(str(error)) from None
+        return caller
+
+    class Guarded(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def guard(request: Request) -> Response:
+                try:
+                    request.state.perdure_caller = await admit(request)
+                    with trace.use_span(
+                        _span(request), record_exception=False, set_status_on_exception=False
+                    ):
+                        return await handle(request)
+                except RequestValidationError as error:
+                    problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors()[:10])
+                    raise HTTPException(422, preview("; ".join(problems), 2000)) from None
+                except PerdureError as error:
+                    raise _as_http(error) from None
+
+            return guard
+
+    return Guarded
+
+
+def _span(request: Request) -> trace.Span:
+    """FastAPI's own, or where this process does not trace, the caller's: the workers may."""
+    if (span := trace.get_current_span()).get_span_context().is_valid:
+        return span
+    return trace.get_current_span(propagate.extract(request.headers))
+
+
+def _as_http(error: PerdureError) -> HTTPException:
+    for kind, status in ((NotFound, 404), (WrongState, 409), (InputError, 422)):
+        if isinstance(error, kind):
+            return HTTPException(status, preview(str(error), 2000))
+    log.warning("a request failed", reason=str(error))  # which names hosts and files
+    return HTTPException(503, "The service cannot do this now; its log says why.", {"retry-after": "5"})
+
+
+async def _caller(request: Request) -> Identity:
+    caller: Identity = request.state.perdure_caller
+    return caller
+
+
+Caller = Annotated[Identity, Depends(_caller)]
+
+
+async def _operator(caller: Caller) -> Identity:
+    if not caller.operator:
+        raise HTTPException(403, "Only an operator may do this.")
+    return caller
+
+
+Operator = Annotated[Identity, Depends(_operator)]
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=200, description="A repeat of a request with the same key does nothing new."),
+]

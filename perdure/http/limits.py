@@ -1,0 +1,64 @@
+"""How much one user may ask of one server process."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cachetools import TTLCache
+from fastapi import HTTPException
+from pydantic import PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from perdure.errors import SetupError
+from perdure.text import explain
+
+MINUTE = 60
+USERS = 100_000
+
+
+class Limits(BaseSettings):
+    """Each field is also an environment variable: `rate` is `PERDURE_HTTP_RATE`."""
+
+    model_config = SettingsConfigDict(env_prefix="PERDURE_HTTP_", env_ignore_empty=True, frozen=True)
+
+    body: PositiveInt = 1_000_000  # bytes
+    rate: PositiveInt = 120  # requests a minute
+    streams: PositiveInt = 20  # open at once
+
+    @classmethod
+    def load(cls) -> "Limits":
+        try:
+            return cls()
+        except ValidationError as error:
+            raise SetupError(f"A PERDURE_HTTP_ variable is wrong: {explain(error)}") from None
+
+
+class Allowance:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        # When each user's allowance will be whole again, which is never more than a minute away.
+        self._whole_at: TTLCache[str, float] = TTLCache(USERS, MINUTE)
+        self._streams: Counter[str] = Counter()
+
+    def spend(self, user: str) -> None:
+        now, rate = time.monotonic(), self._limits.rate
+        owed = max(self._whole_at.get(user, now) - now, 0) + MINUTE / rate
+        if owed > MINUTE:
+            raise _too_many(f"The limit is {rate} requests a minute.", owed - MINUTE)
+        self._whole_at[user] = now + owed
+
+    @contextmanager
+    def stream(self, user: str) -> Iterator[None]:
+        if self._streams[user] >= self._limits.streams:
+            raise _too_many(f"The limit is {self._limits.streams} open event streams. Close one.", 1)
+        self._streams[user] += 1
+        try:
+            yield
+        finally:
+            self._streams -= Counter([user])
+
+
+def _too_many(why: str, seconds: float) -> HTTPException:
+    return HTTPException(429, why, headers={"retry-after": str(math.ceil(seconds))})

@@ -1,0 +1,37 @@
+"""Routes that need an operator."""
+
+from typing import TYPE_CHECKING, Any
+
+from perdure.engine.info import RunInfo, WriteInfo
+from perdure.http.guard import Operator
+from perdure.http.schemas import Resolution, Rollback, RunView, Wait
+
+if TYPE_CHECKING:
+    from perdure.http.api import Api
+
+
+def add_to(api: "Api") -> None:
+    @api.router.get("/runs/{id}/details", tags=["operators"], operation_id="details")
+    async def details(id: str, caller: Operator) -> RunInfo:
+        """The run with its writes, checkpoints and cost."""
+        return await (await api.find(id, caller)).show()
+
+    @api.router.post("/runs/{id}/rollback", tags=["operators"], operation_id="rollback")
+    async def rollback(id: str, body: Rollback, caller: Operator) -> list[WriteInfo]:
+        """Undo the writes after a checkpoint, and go on from there. Gives those writes, newest first."""
+        run = await api.find(id, caller)
+        return await run.rollback(body.to, messages_only=body.messages_only, dry_run=body.dry_run)
+
+    @api.router.post("/runs/{id}/resume", tags=["operators"], operation_id="resume")
+    async def resume(id: str, caller: Operator, wait: Wait = 0) -> RunView[Any]:
+        """Let a paused run try again."""
+        run = await api.find(id, caller)
+        await run.resume()
+        return await api.view(run, caller, wait)
+
+    @api.router.post("/runs/{id}/resolve", tags=["operators"], operation_id="resolve")
+    async def resolve(id: str, body: Resolution, caller: Operator, wait: Wait = 0) -> RunView[Any]:
+        """Settle a write of unknown outcome, or leave standing one whose undo fails."""
+        run = await api.find(id, caller)
+        await run.resolve(body.verdict, body.result, step=body.step)
+        return await api.view(run, caller, wait)

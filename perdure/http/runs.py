@@ -1,0 +1,82 @@
+"""Routes for a user's own runs."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import HTTPException, Query
+
+from perdure.engine.data import Status
+from perdure.engine.info import QuestionInfo, RunStatus
+from perdure.engine.launch import NAME_LIMIT
+from perdure.errors import WrongState
+from perdure.http.guard import Caller, IdempotencyKey
+from perdure.http.schemas import Approval, Reply, RunView, Wait, view
+
+if TYPE_CHECKING:
+    from perdure.http.api import Api
+
+Name = Annotated[str | None, Query(max_length=NAME_LIMIT, pattern=r"^[^\x00]*$")]
+
+
+def add_to(api: "Api") -> None:
+    @api.router.get("/runs", tags=["runs"], operation_id="list_runs")
+    async def list_runs(
+        caller: Caller,
+        status: Status | None = None,
+        agent: Name = None,
+        session: Name = None,
+        user: Name = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    ) -> list[RunView[Any]]:
+        """The caller's runs, newest first. An operator gets everyone's."""
+        if not caller.operator and user not in (None, caller.user):
+            raise HTTPException(403, "Only an operator may list another user's runs.")
+        found = await (await api.client()).list(
+            status=status,
+            agent=agent,
+            session=session,
+            user=user if caller.operator else caller.user,
+            limit=limit,
+        )
+        return [view(each, caller) for each in found]
+
+    @api.router.get("/runs/{id}", tags=["runs"], operation_id="read_run")
+    async def read(id: str, caller: Caller, wait: Wait = 0) -> RunView[Any]:
+        return await api.view(await api.find(id, caller), caller, wait)
+
+    @api.router.post("/runs/{id}/reply", tags=["runs"], operation_id="reply")
+    async def reply(
+        id: str, body: Reply, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+    ) -> RunView[Any]:
+        """Answer the open question, or the one named. With none open, the model gets it as a message."""
+        run = await api.find(id, caller)
+        status = await run.status()
+        question = status.question if body.question_id is None else _open(status, body.question_id)
+        if question and question.kind == "approval" and body.question_id is None:
+            raise WrongState(f"{id} waits for an approval, which needs its question_id: {question.id}.")
+        await run.reply(body.text, question_id=body.question_id, message_id=idempotency_key)
+        return await api.view(run, caller, wait)
+
+    @api.router.post("/runs/{id}/approve", tags=["runs"], operation_id="approve")
+    async def approve(id: str, body: Approval, caller: Caller, wait: Wait = 0) -> RunView[Any]:
+        """Approve a write, or refuse it."""
+        run = await api.find(id, caller)
+        if _open(await run.status(), body.question_id).kind != "approval":
+            raise WrongState(f"{body.question_id} is a question, and no approval. Reply to it.")
+        await run.reply(
+            "yes" if body.approved else f"No. {body.reason}".strip(), question_id=body.question_id
+        )
+        return await api.view(run, caller, wait)
+
+    @api.router.post("/runs/{id}/cancel", tags=["runs"], operation_id="cancel")
+    async def cancel(id: str, caller: Caller, wait: Wait = 0) -> RunView[Any]:
+        """Stop the run and undo its writes."""
+        run = await api.find(id, caller)
+        await run.cancel()
+        return await api.view(run, caller, wait)
+
+
+def _open(status: RunStatus, id: str) -> QuestionInfo:
+    for question in status.questions:
+        if question.id == id:
+            return question
+    raise WrongState(f"{status.id} has no open question {id!r}. Its status is {status.status}.")

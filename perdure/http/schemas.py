@@ -1,0 +1,84 @@
+"""The bodies of requests and responses."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StringConstraints
+
+from perdure.engine.data import REPLY_LIMIT, Status
+from perdure.engine.info import QuestionInfo, RunStatus
+from perdure.engine.operations import Verdict
+from perdure.events import Event
+from perdure.http.auth import Identity
+
+Out = TypeVar("Out")
+
+LONGEST_WAIT = 60
+TROUBLE = "It has met a fault that an operator can see."
+
+Session = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
+Wait = Annotated[
+    float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the run to end, ask or pause.")
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Reply(Body):
+    text: str = Field(max_length=REPLY_LIMIT)
+    question_id: str | None = None
+
+
+class Approval(Body):
+    question_id: str
+    approved: StrictBool = True
+    reason: str = Field(default="", max_length=2000, description="Why not. The model is told.")
+
+
+class Rollback(Body):
+    to: int = Field(strict=True, description="A checkpoint's number.")
+    messages_only: StrictBool = False
+    dry_run: StrictBool = False
+
+
+class Resolution(Body):
+    verdict: Verdict
+    result: JsonValue = None
+    step: str | None = None
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class AgentView(BaseModel):
+    name: str
+    description: str
+
+
+class RunView(BaseModel, Generic[Out]):
+    id: str
+    agent: str
+    user: str
+    session: str | None
+    created_at: datetime
+    status: Status
+    reason: str | None
+    result: Out | None
+    question: QuestionInfo | None
+    questions: tuple[QuestionInfo, ...]
+    unread: tuple[str, ...]
+
+
+def view(status: RunStatus, caller: Identity) -> RunView[Any]:
+    """The reason for a pause can quote a provider or the app's code, so only an operator sees it."""
+    hidden = {"reason": TROUBLE} if status.status == "paused" and not caller.operator else {}
+    return RunView[Any](**(dict(status) | hidden))
+
+
+def told(event: Event, caller: Identity) -> Event:
+    is_hidden = event.kind in ("paused", "retrying") and not caller.operator
+    return event.model_copy(update={"text": TROUBLE}) if is_hidden else event
