@@ -112,6 +112,9 @@ class Client:
         runs = self.app.store.runs
         last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
         if last and last.ended_at is None:
+            described = await describe(self.temporal, last.id)
+            if described and described.raw_description.workflow_extended_info.cancel_requested:
+                return message  # its question stays in the memo until a worker takes in the cancel
             for question in (await Run(self, last).status()).questions[:1]:
                 if await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id):
                     return message.model_copy(update={"status": MERGED, "reason": question.id})

@@ -16,7 +16,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.agents.agent import Agent
 from perdure.engine.activities.stack import Frame, Place
-from perdure.engine.connection import search_attributes, temporal_errors
+from perdure.engine.connection import describe, search_attributes, temporal_errors
 from perdure.engine.data import Carry, Launch, Mail, State
 from perdure.engine.workflows import session
 from perdure.engine.workflows.options import TASK_TIMEOUT, start_options
@@ -117,10 +117,14 @@ async def start(app: App, temporal: Client, launch: Launch) -> None:
         try:
             await temporal.start_workflow(**start_options(launch), task_queue=app.settings.task_queue)
         except WorkflowAlreadyStartedError:
-            holder = await temporal.get_workflow_handle(launch.id).describe()
-            if await holder.memo_value("uuid", None) != launch.carry.run:
-                await asyncio.to_thread(cleanup.discard, app.store.database, launch.carry.run)
-                raise elsewhere(app, launch.id) from None
+            await refuse_if_taken(app, temporal, launch.id, launch.carry.run)
+
+
+async def refuse_if_taken(app: App, temporal: Client, id: str, uuid: str) -> None:
+    holder = await describe(temporal, id)
+    if holder and await holder.memo_value("uuid", None) != uuid:
+        await asyncio.to_thread(cleanup.discard, app.store.database, uuid)
+        raise elsewhere(app, id) from None
 
 
 def elsewhere(app: App, id: str) -> SetupError:
@@ -130,15 +134,19 @@ def elsewhere(app: App, id: str) -> SetupError:
     )
 
 
+def mailbox_of(app: App, record: RunRecord) -> str:
+    return f"session/{record.session}/{content_id(app.settings.task_queue, record.user, record.session)[:12]}"
+
+
 async def post(app: App, temporal: Client, record: RunRecord) -> None:
     """Put a run in its session's mailbox, which this starts if it is idle."""
     settings = app.settings
-    owner = content_id(settings.task_queue, record.user, record.session)[:12]
+    await refuse_if_taken(app, temporal, record.id, record.uuid)
     with temporal_errors():
         await temporal.start_workflow(
             session.NAME,
             Mail(idle=settings.session_idle, history_events=settings.history_events),
-            id=f"session/{record.session}/{owner}",
+            id=mailbox_of(app, record),
             task_queue=settings.task_queue,
             task_timeout=TASK_TIMEOUT,
             start_signal="post",
@@ -146,13 +154,16 @@ async def post(app: App, temporal: Client, record: RunRecord) -> None:
         )
 
 
-async def open_turn(app: App, temporal: Client, uuid: str) -> Launch | None:
+async def open_turn(app: App, temporal: Client, uuid: str, mailbox: str) -> Launch | None:
     """A run's turn has come: let it go on from the session's conversation. None if it no longer needs one."""
     store = app.store
 
     def remember() -> RunRecord | None:
         record = store.runs.by_uuid(uuid)
         if record is None:
+            turns = store.runs.newest(session=mailbox.partition("/")[2].rpartition("/")[0], limit=None)
+            if any(mailbox_of(app, turn) == mailbox for turn in turns):
+                return None  # the store is the session's, so the message was cancelled and then erased
             raise NotFound(f"This message is not in its worker's store ({store.database}).")
         if record.execution is not None:  # opened before
             return None if record.step or record.ended_at else record

@@ -98,7 +98,7 @@ class Activities:
 
     @activity.defn(name="open_turn")
     async def open_turn(self, run: str) -> Launch | None:
-        return await open_turn(self._host.app, activity.client(), run)
+        return await open_turn(self._host.app, activity.client(), run, activity.info().workflow_id or "")
 
     @activity.defn(name="keep_appointment")
     async def keep_appointment(self, appointment: Appointment) -> str:

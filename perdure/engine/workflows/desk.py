@@ -117,11 +117,14 @@ class Desk:
 
     async def _outcome_of(self, wait: Wait) -> str | None:
         self.publish()
+        timeout = wait.question.timeout if wait.question else None
+        # Not `finally`: that would also run when a stopped worker's coroutine is collected, in any workflow.
         try:
-            timeout = wait.question.timeout if wait.question else None
             await self.until(lambda: wait.id not in self.waits, timeout, f"time to answer {wait.id}")
-        finally:
+        except Interrupted:
             self.withdraw(wait.id)
+            raise
+        self.withdraw(wait.id)
         return self.answers.pop(wait.id, None)
 
     def withdraw(self, id: str) -> None:
