@@ -73,6 +73,3 @@ class Memory:
         if self.threshold is None or self.threshold > 1:
             return self.threshold
         return self.threshold * context if context else None
-
-    async def shrink(self, *arguments: object, **options: object) -> list[Message] | None:
-        return None
