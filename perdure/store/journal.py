@@ -41,6 +41,8 @@ class Write(Frozen):
     tool: str
     place: str
     arguments: dict[str, JsonValue]
+    storage: str | None = None  # the run's, as the call saw it
+    idempotent: bool = True  # whether its last attempt honoured the key
     state: WriteState = "started"
     attempt: int = 1
     in_doubt: bool = False  # an earlier attempt may have landed
@@ -73,19 +75,21 @@ class Journal:
         write = self.get(locked, intent.step)
         barred = intent.root_step <= locked.run.floor
         if write is None:
-            return (intent, False) if barred else (self._add(locked, intent), True)
-        if write.state in UNSETTLED and not idempotent:
+            first = intent.model_copy(update={"idempotent": idempotent})
+            return (intent, False) if barred else (self._add(locked, first), True)
+        # A deploy may have changed the tool, and a key only helps where both attempts use it.
+        if write.state in UNSETTLED and not (idempotent and write.idempotent):
             return self._set(locked, write, state="unknown"), False
         declared_dead = write.state == "refused" and write.receipt is None and not barred
         if write.state in UNSETTLED or declared_dead:
-            again = {"attempt": write.attempt + 1, "in_doubt": not declared_dead}
+            again = {"attempt": write.attempt + 1, "in_doubt": not declared_dead, "idempotent": idempotent}
             return self._set(locked, write, state="started", **again), True
         return write, False
 
     def land(self, locked: Locked, mine: Write, receipt: Receipt, idempotent: bool) -> tuple[Write, Landing]:
         """The attempt `mine` has taken effect."""
         write = self.get(locked, mine.step) or mine
-        same_effect = idempotent or write.attempt == mine.attempt
+        same_effect = (idempotent and write.idempotent) or write.attempt == mine.attempt
         # Where the run has finished undoing, nothing will come back for this write.
         state = "standing" if write.revoked_at and write.state not in TO_UNDO else "done"
         if write.state == "refused" or (write.state in UNSETTLED and same_effect):

@@ -1,8 +1,9 @@
-"""The local activities `unwind`, which plans how to go back, and `close`, which records a run's end."""
+"""The activities `unwind`, which plans how to go back, and `close`, which records a run's end."""
 
 import asyncio
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from perdure.agents.tools import TIMEOUT
@@ -11,6 +12,7 @@ from perdure.engine.activities.trouble import Pause
 from perdure.engine.activities.turns import SUMMARY, told
 from perdure.engine.data import ENDINGS, Action, Order, Outcome, Plan, State
 from perdure.messages import UserMessage
+from perdure.store.checkpoints import Checkpoint
 from perdure.store.journal import Write, made_after, taken_back_since
 from perdure.store.runs import Locked
 from perdure.text import preview
@@ -19,68 +21,70 @@ UNDOS = 50  # in one plan
 UNDO_TIMEOUT = 100 * TIMEOUT  # each undo is held to its tool's own
 
 
+@dataclass(frozen=True)
+class Target:
+    """Where an order takes a run."""
+
+    after: int | None = None  # the step after which writes are to be undone, if any are
+    state: State | None = None  # to go on from, unless the run ends
+    checkpoint: Checkpoint | None = None
+
+
 async def unwind(step: Step) -> Plan:
     order = step.job.order
     assert order
     journal = await asyncio.to_thread(step.store.journal.of, step.run.uuid)
-    after, state = await asyncio.to_thread(_target, step, order, journal)
-    doomed = made_after(journal, after or 0) if after is not None else []
-    confirm = order.kind == "reset" and not order.confirmed
+    target = await asyncio.to_thread(_target, step, order, journal)
+    to_confirm = (
+        made_after(journal, target.after or 0) if order.kind == "reset" and not order.confirmed else []
+    )
 
     def plan(locked: Locked) -> Plan:
+        # An attempt that wakes late must change nothing. A live run asks again, with a later step.
+        if step.root_step < locked.run.step:
+            return Plan(step=locked.run.step)
         # From here on, no earlier step may start a write.
-        floor = max(locked.run.step, step.root_step)
-        execution = step.info.workflow_run_id
+        floor, execution = step.root_step, step.info.workflow_run_id
         locked.update(floor=floor, step=floor, execution=execution, status="running", ended_at=None)
-        if confirm and doomed:
-            names = ", ".join(write.tool for write in doomed)
+        if names := ", ".join(write.tool for write in to_confirm):
             return Plan(
                 step=floor, confirm=f"The run was reset to before {names}. Resume to undo that and go on."
             )
-        if after is not None:
-            step.store.journal.revoke(locked, after, floor)
+        if target.after is not None:
+            step.store.journal.revoke(locked, target.after, floor)
         undos = tuple(_undo(step, write) for write in step.store.journal.revoked(locked, UNDOS))
-        return Plan(step=floor, undos=undos)
+        if undos or target.state is None:
+            return Plan(step=floor, undos=undos)
+        step.state = target.state
+        if point := target.checkpoint:
+            standing = made_after(journal, point.step)
+            step.say(*writes_note("After this point, these calls took effect, and they stand", standing))
+            step.report("rolled_back", f"to checkpoint {point.number}, before {point.node}")
+            locked.update(head=step.state.head)
+        return Plan(step=floor, state=step.state)
 
-    planned = await step.save(plan)
-    if planned.confirm or planned.undos or state is None:
-        return planned
-    if order.kind == "rollback":
-        step.state = state
-        since = (await asyncio.to_thread(step.store.checkpoints.of, step.run.uuid, number=order.checkpoint))[
-            0
-        ]
-        step.say(
-            *writes_note(
-                "After this point, these calls took effect, and they stand", made_after(journal, since.step)
-            )
-        )
-        step.report("rolled_back", f"to checkpoint {order.checkpoint}, before {since.node}")
-        state = step.state
-        await step.save(lambda locked: locked.update(head=step.state.head))
-    return planned.model_copy(update={"state": state})
+    return await step.save(plan)
 
 
-def _target(step: Step, order: Order, journal: list[Write]) -> tuple[int | None, State | None]:
-    """The step after which writes are to be undone, if any are, and the state to go on from, if any."""
+def _target(step: Step, order: Order, journal: list[Write]) -> Target:
     if order.kind == "cancel":
-        return 0, None
+        return Target(after=0)
     if order.kind == "fail":
-        return (0 if step.host.app.agent(step.run.agent).undo_on_failure else None), None
-    since, state = order.since, step.state
+        return Target(after=0 if step.host.app.agent(step.run.agent).undo_on_failure else None)
+    since, state, point = order.since, step.state, None
     if order.kind == "rollback":
-        found = step.store.checkpoints.of(step.run.uuid, number=order.checkpoint)
-        if not found:
+        point = next(iter(step.store.checkpoints.of(step.run.uuid, number=order.checkpoint)), None)
+        if point is None:
             raise Pause(f"The run has no checkpoint {order.checkpoint}. Roll back to another, or cancel.")
-        since, state = found[0].step, State.model_validate(found[0].state)
+        since, state = point.step, State.model_validate(point.state)
     if order.messages_only:
         start = State.model_validate(step.run.start)
-        return None, State(place=start.place, head=state.head)
+        return Target(None, State(place=start.place, head=state.head), point)
     if gone := taken_back_since(journal, since):
         raise Pause(
             f"That point counts on {gone[0].tool}, which has been undone. Roll back further, or cancel."
         )
-    return since - 1, state
+    return Target(since - 1, state, point)
 
 
 def _undo(step: Step, write: Write) -> Action:
@@ -96,6 +100,8 @@ async def close(step: Step) -> Outcome:
     text = await asyncio.to_thread(told, step, order.outcome) if order.outcome else None
 
     def record(locked: Locked) -> None:
+        if step.root_step <= locked.run.floor:  # this attempt has woken late, and the run has since gone back
+            return
         step.update(head=locked.run.head)
         if status != "succeeded" and locked.run.status != status:
             # For a session's later turns, which would otherwise take these writes for done.

@@ -1,6 +1,6 @@
 """The activity `undo:TOOL`: taking one write back."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Pause
 from perdure.engine.activities.writes import settle
 from perdure.engine.data import Outcome
-from perdure.errors import Fail
+from perdure.errors import Fail, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
 from perdure.store.runs import Locked
 from perdure.text import explain
@@ -25,7 +25,7 @@ async def undo(step: Step) -> Outcome:
     write = await step.save(lambda locked: step.store.journal.get(locked, step.id))
     if write is None or write.state not in TO_UNDO:
         return Outcome()
-    step.update(place=write.place)
+    step.update(place=write.place, storage=write.storage)
     tool = await step.consult(partial(_tool_of, step, write))
     if write.state in UNSETTLED:
         write = await settle(step, tool, write, claim=False)
@@ -49,7 +49,9 @@ async def undo(step: Step) -> Outcome:
 async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
     reverse, ctx = tool.reverse, step.ctx
     assert reverse and write.receipt
-    ctx.idempotency_key += "-undo"
+    # A copy, since a call of the write that has timed out may still read its own key.
+    storage = write.receipt.storage or ctx.storage
+    ctx = replace(ctx, idempotency_key=f"{ctx.idempotency_key}-undo", storage=storage)
     name = f"The undo of {tool.name}"
     try:
         named = {"result": tool.output.load(write.receipt.result)} if "result" in reverse.parameters else {}
@@ -65,8 +67,12 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
 
 def _tool_of(step: Step, write: Write) -> WriteTool[..., Any]:
     """The tool where the write was made, or if a deploy has removed that node, anywhere in the agent."""
-    with suppress(Pause):
+    try:
         step.locate()
+    except Unreachable:
+        raise
+    except Exception:  # a strategy that is a function runs to find the node, and a deploy may have broken it
+        step.stack.clear()
     nodes = [level.node for level in step.stack[-1:]]
     for node in (*nodes, *step.host.app.agent(step.run.agent).strategy.walk()):
         if isinstance(tool := node.tools().get(write.tool), WriteTool):

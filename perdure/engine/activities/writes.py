@@ -1,18 +1,18 @@
 """Calling a write tool through the journal."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from pydantic import JsonValue
 from temporalio import activity
-from temporalio.service import RPCError
 
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.calls import deliver, invoke
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Pause, Retry, describe
+from perdure.engine.connection import temporal_errors
 from perdure.engine.data import Outcome
+from perdure.errors import Unreachable
 from perdure.store.journal import UNSETTLED, Landing, Receipt, Write
 from perdure.store.runs import Locked
 
@@ -24,7 +24,12 @@ LATE = {
 
 async def run_write(step: Step, tool: WriteTool[..., Any], arguments: dict[str, JsonValue]) -> Outcome:
     intent = Write(
-        step=step.id, root_step=step.root_step, tool=tool.name, place=step.state.place, arguments=arguments
+        step=step.id,
+        root_step=step.root_step,
+        tool=tool.name,
+        place=step.state.place,
+        storage=step.state.storage,
+        arguments=arguments,
     )
     write = await settle(step, tool, intent, claim=True)
     return await deliver(step, tool, write.receipt or Receipt(refusal="Not run: the run is undoing."))
@@ -44,7 +49,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     write, may_call = await step.save(begin)
     if write is intent:  # barred
         return write
-    cause, may_retry = "Its worker stopped during the call.", False
+    cause, may_retry = "Its worker stopped answering during the call.", False
     if may_call:
         mine, call = write, step.host.keep(_call(step, tool, write))
         await _outlast_cancel(call, tool.timeout)
@@ -58,9 +63,10 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
             write = await step.save(lambda locked: step.store.journal.doubt(locked, mine))
     if write.state not in UNSETTLED:
         return write
-    if may_retry and tool.idempotent and step.info.attempt <= tool.retries:
+    may_repeat = tool.idempotent and write.idempotent
+    if may_retry and may_repeat and step.info.attempt <= tool.retries:
         raise Retry(f"{tool.name}: {cause}")
-    again = "resume to try again, or " if tool.idempotent else ""
+    again = "resume to try again, or " if may_repeat else ""
     raise Pause(
         f"The outcome of {tool.name} (step {write.step}) is unknown. {cause.rstrip('.')}. "
         f"Check whether it took effect, then {again}resolve it as done or not done."
@@ -71,20 +77,32 @@ async def _call(step: Step, tool: WriteTool[..., Any], mine: Write) -> Write:
     """Call the tool and record its result, however long after its activity has been given up."""
     journal = step.store.journal
     receipt = await invoke(step, tool, mine.arguments)
-    if receipt.refusal is not None or receipt.failure is not None:
-        return await step.save(lambda locked: journal.refuse(locked, mine, receipt))
+    was_given_up = False
 
-    def land(locked: Locked) -> tuple[Write, Landing]:
+    def record(locked: Locked) -> Write:
+        nonlocal was_given_up
+        was_given_up |= (journal.get(locked, mine.step) or mine).state == "unknown"
+        if receipt.refusal is not None or receipt.failure is not None:
+            return journal.refuse(locked, mine, receipt)
         write, landing = journal.land(locked, mine, receipt, tool.idempotent)
         if landing in LATE:
             step.report("note", LATE[landing].format(tool=tool.name), name=tool.name)
-        return write, landing
+        return write
 
-    write, landing = await step.save(land)
-    if landing is Landing.LATE:  # the run may be paused for want of just this
-        with suppress(RPCError):
-            await activity.client().get_workflow_handle(step.run.id).signal("resume")
+    write = await step.save(record)
+    if was_given_up and write.state not in UNSETTLED:
+        step.host.keep(_resume(step.run.id))
     return write
+
+
+async def _resume(run: str) -> None:
+    """The run may be paused for want of just this result."""
+    while True:
+        try:
+            with temporal_errors():
+                return await activity.client().get_workflow_handle(run).signal("resume")
+        except Unreachable:
+            await asyncio.sleep(1)
 
 
 async def _outlast_cancel(call: asyncio.Task[Write], timeout: float) -> None:
