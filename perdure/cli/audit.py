@@ -1,0 +1,55 @@
+"""The command that lists moderation's verdicts."""
+
+from itertools import islice
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from perdure.cli import screen
+from perdure.cli.arguments import Json, agent_named
+from perdure.cli.invocation import load_app
+from perdure.errors import NotFound
+
+
+def audit(
+    run: Annotated[str | None, Parameter(help="Only this run's.")] = None,
+    /,
+    *,
+    flagged: bool = False,
+    agent: str | None = None,
+    user: str | None = None,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1_000_000))] = 50,
+    json: Json = False,
+) -> None:
+    """List what moderation decided, newest run first. The texts themselves are not in the record.
+
+    Args:
+        flagged: Only what was flagged.
+        agent: Only this agent's.
+        user: Only this user's.
+        limit: How many at most.
+    """
+    from perdure.engine.launch import checked
+    from perdure.toolkits.moderation.audit import records
+
+    store = load_app().store
+    if run is not None and store.runs.get(run := checked("run's id", run.strip())) is None:
+        raise NotFound(f"There is no run {run!r}.")
+    every = records(
+        store, run=run, agent=agent and agent_named(agent).name, user=user and checked("user", user)
+    )
+    found = list(islice((record for record in every if record.flagged or not flagged), limit))
+    if json:
+        return screen.say_json(
+            [record.model_dump(mode="json") | {"flagged": record.flagged} for record in found]
+        )
+    if not found:
+        return screen.aside("No records.")
+    rows: list[list[screen.Part]] = []
+    for record in found:
+        scored = (f"{name} {record.scores.get(name, 1):.2f}" for name in record.categories)
+        verdict = (f"flagged: {', '.join(scored)}", "red") if record.flagged else ("passed", "green")
+        rows.append(
+            [screen.when(record.at), record.run, record.user, record.stage, record.moderator, verdict]
+        )
+    return screen.table(rows, header=["TIME", "RUN", "USER", "STAGE", "MODERATOR", "VERDICT"])
