@@ -31,8 +31,12 @@ from perdure.strategies.planner import Plan, Planner
 from perdure.strategies.react import ReAct
 from perdure.strategies.retry import Retry
 from perdure.strategies.steps import Steps
+from perdure.toolkits.mcp import MCP
+from perdure.toolkits.moderation import Moderation
+from perdure.toolkits.recall import Recall
 
 __all__ = [
+    "MCP",
     "Agent",
     "App",
     "Ask",
@@ -55,11 +59,13 @@ __all__ = [
     "Memory",
     "Model",
     "ModelParams",
+    "Moderation",
     "Node",
     "PerdureError",
     "Plan",
     "Planner",
     "ReAct",
+    "Recall",
     "Retry",
     "Run",
     "RunInfo",
