@@ -1,10 +1,15 @@
 """The app. `python worker.py` hosts its agents until it is stopped."""
 
+from activities.community import rules as community_rules
 from activities.stand_in import StandIn
 from perdure import App
 from workflows.bank_support import bank_support
+from workflows.community_bot import community_bot, event_coordinator, weekly_digest
 
-app = App(agents=[bank_support], keyless=StandIn())
+app = App(
+    agents=[bank_support, community_bot, event_coordinator, weekly_digest],
+    keyless=StandIn(community_rules.reply),
+)
 
 if __name__ == "__main__":
     app.host()

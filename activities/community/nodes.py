@@ -1,0 +1,131 @@
+"""The bot's data, and its steps that need no model."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from activities.community.demo import community
+from activities.community.queries import EventCard, Member
+from perdure import Context, Fail, Recall, node
+from perdure.errors import SetupError, Unreachable
+from perdure.toolkits.moderation import Screened
+
+PersonaName = Literal["friend", "writer", "support"]
+
+memory = Recall()
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    message: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+    persona: Annotated[PersonaName, BeforeValidator(lambda name: str(name).strip().lower())] = "friend"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_plain_text(cls, given: Any) -> Any:
+        if isinstance(given, str) and re.match(r'\s*\{\s*"', given):
+            return cls.model_validate_json(given).model_dump()  # so that mistyped JSON is not sent as chat
+        return {"message": given} if isinstance(given, str) else given
+
+
+class Briefing(BaseModel):
+    message: str
+    persona: PersonaName
+    memories: str | None
+
+
+class Draft(BaseModel):
+    text: str = Field(description="Your answer to the user.")
+    event_ids: list[str] = Field(default=[], description="The events to show as cards, if any.")
+
+
+class Answer(BaseModel):
+    text: str
+    events: list[EventCard] = []
+    flagged: bool = False
+    categories: list[str] = []
+    scores: dict[str, float] = {}
+    moderated_by: list[str] = []
+
+
+class Outing(BaseModel):
+    wish: str
+    event: EventCard | None = None
+    friends: list[Member] | None = None
+    chosen: bool = False
+    going: bool = False
+    invited: bool = False
+
+
+@contextmanager
+def _unless_memory_is_off(ctx: Context) -> Iterator[None]:
+    """The bot can answer without long-term memory, so it says what is missing and goes on."""
+    try:
+        yield
+    except Unreachable:
+        raise
+    except SetupError as error:
+        ctx.note(str(error))
+
+
+@node
+async def recall(ctx: Context, said: Message) -> Briefing:
+    memories = None
+    with _unless_memory_is_off(ctx):
+        memories = await memory.about(ctx, said.message)
+        await memory.keep(ctx, "User", said.message)
+    return Briefing(message=said.message, persona=said.persona, memories=memories)
+
+
+def invented_events(ctx: Context, draft: Draft) -> str | None:
+    unknown = set(draft.event_ids) - {card.id for card in community().events(ctx.user)}
+    return f"There is no event {', '.join(sorted(unknown))}. Use ids from events_nearby." if unknown else None
+
+
+@node
+def add_cards(ctx: Context, draft: Draft) -> Answer:
+    """The cards come from the database, so a model cannot get a time or a place on them wrong."""
+    cards = [card for card in community().events(ctx.user) if card.id in draft.event_ids]
+    return Answer(text=draft.text, events=cards)
+
+
+def delivered(found: Screened[Answer]) -> Answer:
+    return found.input.model_copy(update={"moderated_by": list(found.moderators)})
+
+
+def blocked(what: str, found: Screened[Any]) -> Answer:
+    return Answer(
+        text=f"{what} was flagged for {', '.join(found.categories)}.",
+        flagged=True,
+        categories=list(found.categories),
+        scores=found.scores,
+        moderated_by=list(found.moderators),
+    )
+
+
+def best_match(wish: str, cards: list[EventCard]) -> EventCard | None:
+    """The one event that shares most words with a wish, if there is such a one."""
+
+    def words(text: str) -> set[str]:
+        return {word.removesuffix("s") for word in re.findall(r"[^\W_]{3,}", text.casefold())}
+
+    shared = {c.id: len(words(wish) & words(f"{c.id} {c.title} {c.topics} {c.starts_at:%A}")) for c in cards}
+    best = [card for card in cards if 0 < shared[card.id] == max(shared.values())]
+    return best[0] if len(best) == 1 else None
+
+
+@node
+def choose_event(ctx: Context, outing: Outing) -> Outing:
+    cards = community().events(ctx.user)
+    if (event := best_match(outing.wish, cards)) is None:
+        raise Fail(f"That does not name one event. There are: {', '.join(card.title for card in cards)}.")
+    return outing.model_copy(update={"event": event, "chosen": True, "going": event.going})
+
+
+@node
+def find_friends(ctx: Context, outing: Outing) -> Outing:
+    return outing.model_copy(update={"friends": community().friends(ctx.user)})

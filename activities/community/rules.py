@@ -1,0 +1,88 @@
+"""The stand-in's rules for the community. They match a few words, and call the real tools."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from activities.bank.dialogue import Next
+from activities.community.nodes import best_match
+from activities.community.queries import Digest, EventCard, Member, Post
+from perdure.messages import AssistantMessage
+from perdure.models import Request
+
+SAID = "The user says:\n"
+KNOWS = (
+    'The rule-based stand-in knows "Find events this weekend", "RSVP to the jazz night", "Any messages?", '
+    '"Mutual friends with Sam", "This week\'s digest" and "What do you remember about ...?".'
+)
+_RSVP = re.compile(r"(?:please )?(?:rsvp(?: me)?|sign me up) (?:to|for) ([\w' -]+?)(?:,? please)?[.!]*")
+_DOUBT = re.compile(r"\b(?:not|never|if|unless|but|or|and|except)\b|n't")
+
+
+class Refused(Exception):
+    pass
+
+
+def reply(request: Request) -> AssistantMessage | None:
+    tasks = (index for index, m in enumerate(request.messages) if m.role == "user" and m.kind == "task")
+    if (start := max(tasks, default=None)) is None:
+        return None
+    task, tools = request.messages[start].text, {tool.name for tool in request.tools}
+    results = {m.name: m for m in request.messages[start:] if m.role == "tool"}
+
+    def use(tool: str, type: Any, **arguments: str) -> Any:
+        if tool not in results:
+            raise Next(tool, **arguments)
+        if results[tool].is_error:
+            raise Refused(results[tool].text)
+        return TypeAdapter(type).validate_json(results[tool].text)
+
+    try:
+        if "events_nearby" in tools:
+            context, _, said = task.partition(SAID)
+            text, cards = _answer(" ".join(said.lower().split()), context, use)
+            raise Next("finish", text=text, event_ids=[card.id for card in cards])
+        if "week_digest" in tools:
+            return AssistantMessage(text=_digest(use("week_digest", Digest)))
+    except Next as step:
+        return AssistantMessage(calls=(step.call,))
+    except Refused as refusal:
+        return AssistantMessage(calls=(Next("finish", text=str(refusal)).call,))
+    return AssistantMessage(text=f"Hello! {KNOWS}") if SAID in task and not tools else None
+
+
+def _answer(said: str, context: str, use: Callable[..., Any]) -> tuple[str, list[EventCard]]:
+    if (order := _RSVP.fullmatch(said)) and not _DOUBT.search(said):
+        if event := best_match(order[1], use("events_nearby", list[EventCard])):
+            use("rsvp", Any, event_id=event.id)
+            return f"You are going to {_line(event)}.", [event]
+        return "That does not name one event, so nothing is reserved.", []
+    if other := re.search(r"(?:mutual friends?|in common) (?:do i have )?with ([\w. @]*\w)", said):
+        friends = use("mutual_friends", list[Member], member=other[1])
+        return f"Friends in common: {', '.join(friend.name for friend in friends) or 'none'}.", []
+    if "digest" in said:
+        return _digest(use("week_digest", Digest)), []
+    if re.search(r"\bmessages?\b", said):
+        return _posts(use("recent_messages", list[Post])) or "There are no messages.", []
+    if re.search(r"\bevents?\b|what'?s (?:on|happening)", said):
+        when = next((word for word in ("weekend", "today", "tomorrow") if word in said), "week")
+        cards = use("events_nearby", list[EventCard], when=when)
+        return "\n".join(f"- {_line(card)}" for card in cards) or "Nothing is on then.", cards
+    if said.endswith("?") and (memories := [line for line in context.splitlines() if line.startswith("- (")]):
+        return "\n".join(["The closest that I remember:", *memories]), []
+    return f"Anything else needs a real model. {KNOWS}", []
+
+
+def _line(card: EventCard) -> str:
+    return f"{card.title}, {card.starts_at:%A %d %B at %H:%M}, {card.venue}"
+
+
+def _posts(posts: list[Post]) -> str:
+    return "\n".join(f"- {post.sender}: {post.text}" for post in posts)
+
+
+def _digest(digest: Digest) -> str:
+    upcoming = (f"- {_line(card)}" for card in digest.upcoming)
+    return "\n".join(["Coming up:", *upcoming, "On the board:", _posts(digest.board) or "Nothing new."])

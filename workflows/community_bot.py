@@ -1,0 +1,183 @@
+"""A community bot, an agent that arranges an outing, and one that writes the week's digest."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from activities.community.nodes import (
+    Answer,
+    Briefing,
+    Draft,
+    Message,
+    Outing,
+    PersonaName,
+    add_cards,
+    blocked,
+    choose_event,
+    delivered,
+    find_friends,
+    invented_events,
+    recall,
+)
+from activities.community.tools import (
+    events_nearby,
+    invite_friends,
+    mutual_friends,
+    recent_messages,
+    rsvp,
+    send_digest,
+    week_digest,
+)
+from perdure import (
+    Agent,
+    Fail,
+    GoalPlanner,
+    Graph,
+    ModelParams,
+    Moderation,
+    Node,
+    Steps,
+    ToolNode,
+    model_call,
+    strategy,
+    subtask,
+)
+
+__all__ = ["Answer", "Message", "Outing", "community_bot", "event_coordinator", "weekly_digest"]
+
+
+@dataclass(frozen=True)
+class Persona:
+    prompt: str
+    model: str
+    params: ModelParams
+
+
+PERSONAS: dict[PersonaName, Persona] = {
+    "friend": Persona(
+        "You are a warm, easy-going neighbour. Be brief, and help people to get out and meet.",
+        "smart",
+        ModelParams(temperature=0.7, max_tokens=2000),
+    ),
+    "writer": Persona(
+        "You write posts, invitations and announcements for members. Give finished text, in their voice.",
+        "reasoning",
+        ModelParams(temperature=1.0, max_tokens=8000, effort="medium"),
+    ),
+    "support": Persona(
+        "You are the community's help desk. Be calm and exact, give steps, and say what you cannot do.",
+        "smart",
+        ModelParams(temperature=0.1, max_tokens=4000, effort="low"),
+    ),
+}
+GROUNDED = "Take facts about events, people and messages from your tools. Never make them up."
+SMALL_TALK = re.compile(
+    r"(?:(?:hi|hello|hey|thanks|thank you|cheers|bye|goodbye|see you|good (?:morning|afternoon|evening|night)"
+    r"|how are you|how's it going|what's up|there|again|today|a lot|so much)\b\W*)+",
+    re.IGNORECASE,
+)
+
+
+def brief(briefing: Briefing) -> str:
+    today = f"It is {datetime.now():%A %d %B %Y, %H:%M}."
+    return "\n\n".join(filter(None, [today, briefing.memories, f"The user says:\n{briefing.message}"]))
+
+
+@model_call(output=str, model="fast", params={"max_tokens": 1000})
+def small_talk(briefing: Briefing) -> str:
+    return f"{PERSONAS[briefing.persona].prompt} Reply in a sentence or two.\n\n{brief(briefing)}"
+
+
+def speaking_as(name: PersonaName) -> Node[Briefing, Draft]:
+    persona = PERSONAS[name]
+    return subtask(
+        name=name,
+        output=Draft,
+        tools=[events_nearby, mutual_friends, recent_messages, week_digest, rsvp],
+        instructions=f"{persona.prompt} {GROUNDED}",
+        model=persona.model,
+        params=persona.params,
+        validator=invented_events,
+    )(brief)
+
+
+friend, writer, support = map(speaking_as, PERSONAS)
+
+moderation = Moderation()  # the rule-based pre-filter, and then a model if one is set up
+moderate_message = moderation.node("moderate_message", Message, "input", lambda said: said.message)
+moderate_answer = moderation.node("moderate_answer", Answer, "output", lambda answer: answer.text)
+
+chat = Graph("chat", input=Message, output=Answer)
+chat.add(
+    chat.start >> moderate_message,
+    moderate_message.when(lambda m: m.flagged).map(lambda m: blocked("Your message", m)) >> chat.finish,
+    moderate_message.otherwise().map(lambda m: m.input) >> recall,
+    recall.when(lambda b: bool(SMALL_TALK.fullmatch(b.message))) >> small_talk,
+    recall.when(lambda b: b.persona == "writer") >> writer >> add_cards,
+    recall.when(lambda b: b.persona == "support") >> support >> add_cards,
+    recall.otherwise() >> friend >> add_cards >> moderate_answer,
+    small_talk.map(lambda text: Answer(text=text)) >> moderate_answer,
+    moderate_answer.when(lambda m: m.flagged).map(lambda m: blocked("My answer", m)) >> chat.finish,
+    moderate_answer.otherwise().map(delivered) >> chat.finish,
+)
+
+community_bot = Agent(
+    "community_bot",
+    strategy=chat,
+    description="Finds events, friends and news in the community, and takes RSVPs.",
+    moderation=Moderation(on=["reply"]),  # a message that arrives in mid-run passes no node
+    max_steps=30,
+)
+
+outing = GoalPlanner("outing", state=Outing)
+outing.action(choose_event, expect={"chosen": True})
+outing.action(find_friends, expect={"friends": []})
+outing.action(
+    ToolNode(rsvp),
+    needs={"an event is chosen": lambda o: o.chosen},
+    expect={"going": True},
+    input=lambda o: {"event_id": o.event and o.event.id},
+    update=lambda o, made: o.model_copy(update={"going": True, "event": made.event}),
+)
+outing.action(
+    ToolNode(invite_friends),
+    needs={
+        "the user is going": lambda o: o.going,
+        "their friends are known": lambda o: o.friends is not None,
+    },
+    expect={"invited": True},
+    input=lambda o: {"event_id": o.event and o.event.id},
+    update=lambda o, _: o.model_copy(update={"invited": True}),
+)
+outing.goal({"the user is going": lambda o: o.going, "friends are invited": lambda o: o.invited})
+
+coordinate = Graph("coordinate", input=str, output=Outing)
+coordinate.add(coordinate.start.map(lambda wish: Outing(wish=wish)) >> outing >> coordinate.finish)
+
+event_coordinator = Agent(
+    "event_coordinator",
+    strategy=coordinate,
+    description="Given an event's name or topic, reserves a place at it and invites the user's friends.",
+)
+
+
+@model_call(output=str, tools=[week_digest], requires=[week_digest], instructions=GROUNDED)
+def write_digest(wishes: str) -> str:
+    return f"Write the user a short, friendly digest of the community's week. {wishes}"
+
+
+moderate_digest = moderation.node("moderate_digest", str, "output")
+
+
+@strategy
+async def digest(steps: Steps, wishes: str) -> str:
+    found = await steps.run(moderate_digest, await steps.run(write_digest, wishes))
+    if found.flagged:
+        raise Fail(f"The digest was flagged for {', '.join(found.categories)}, and is not sent.")
+    await steps.call(send_digest, text=found.input)
+    return found.input
+
+
+weekly_digest = Agent(
+    "weekly_digest", strategy=digest, description="Writes the week's digest, and sends it to the user."
+)
