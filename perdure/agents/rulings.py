@@ -18,6 +18,7 @@ from perdure.memory.view import READ_RESULT, read_result
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models.base import Response
 
+CALLS = 100
 SAME_WRITES = 2
 SAME_READS = 5  # with the same result each time; a read whose result changes is polling, not a loop
 
@@ -59,6 +60,8 @@ class Referee:
             try:
                 if response.stop != "end":
                     raise BadArguments("your reply was cut off. Write a shorter one")
+                if len(ruling.accepted) >= CALLS:
+                    raise BadArguments(f"one reply may make {CALLS} calls")
                 self._rule_on_call(call, len(message.calls) == 1, earlier, ruling)
             except BadArguments as fault:
                 faults.append(f"{call.name}: {fault}")

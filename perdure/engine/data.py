@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 
 from perdure.messages import Frozen
 
-REPLY_LIMIT = 100_000
+REPLY_LIMIT = 50_000
 
 HIDDEN = "(in the store)"
 """Stands in for a preview when previews are off."""

@@ -105,6 +105,7 @@ def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
             state=State.model_validate(record.start),
             deadline=datetime.now(UTC) + timedelta(seconds=time_limit) if time_limit else None,
             history_events=settings.history_events,
+            unread=record.unread,  # from before a rollback
             previews=is_shown,
         ),
         summary=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else "",

@@ -96,7 +96,7 @@ async def rollback(run: Run[Any], to: int, messages_only: bool, dry_run: bool) -
             and described.raw_description.workflow_extended_info.cancel_requested
         ):
             raise WrongState(f"{run.id} is being cancelled. Roll it back once that has ended.")
-        options = start_options(await run.client.plan(record))
+        options = start_options(await run.client.plan((await run.client.get(run.id)).record))
         options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE
         # A signal to the run if it is open, and else to a new execution under its id.
         with temporal_errors():

@@ -250,7 +250,8 @@ async def test_a_hundred_turns_of_two_kilobytes_leave_under_500_kilobytes_of_his
         run = await client.start("a", "go")
         await run.result()
         history = await run.workflow.fetch_history()
-    assert sum(e.HasField("activity_task_completed_event_attributes") for e in history.events) == 201
+    names = [event.activity_task_scheduled_event_attributes.activity_type.name for event in history.events]
+    assert names.count("tool:look") == 100
     assert sum(event.ByteSize() for event in history.events) < 500_000
 
 

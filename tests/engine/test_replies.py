@@ -120,7 +120,20 @@ async def test_a_reply_that_cannot_be_delivered_says_why(perdure):
         await run.result()
         with pytest.raises(WrongState, match=r"already ended \(succeeded\)"):
             await run.reply("hello")
-        with pytest.raises(InputError, match="past the limit of 100,000"):
-            await run.reply("x" * 100_001)
+        with pytest.raises(InputError, match="past the limit of 50,000"):
+            await run.reply("x" * 50_001)
         with pytest.raises(NotFound, match="no run 'nowhere'"):
             await client.get("nowhere")
+
+
+async def test_a_flood_of_replies_cannot_stop_a_run_from_ending(perdure):
+    async with perdure.client(agent, model=[ask("Who?"), "sent"]) as client:
+        run = await client.start(agent, "go")
+        await run.wait()
+        for _ in range(20):
+            await run.reply("€" * 50_000, question_id="q0")
+        await run.reply("Mike")
+        info = await run.wait()
+    assert info.status == "succeeded"
+    assert "More was sent than a run can hold" in info.unread[0]
+    assert info.unread[1] == "€" * 50_000

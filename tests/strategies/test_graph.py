@@ -88,7 +88,8 @@ def verify(solution: Solution) -> str: return ""
 async def audit(ctx: Context, solution: Solution) -> Solution: return solution
 
 g = Graph("g", input=str, output=Solution)
-g.add(g.start >> identify >> fix >> verify, verify.when(lambda v: v.successful).map(lambda v: v.input) >> audit)
+g.add(g.start >> identify >> fix >> verify)
+g.add(verify.when(lambda v: v.successful).map(lambda v: v.input) >> audit)
 g.add(audit >> g.finish, verify.otherwise().map(lambda v: v.feedback) >> identify)
 g.add(g.start >> fix)  # wrong
 g.add(g.start >> identify >> verify)  # wrong

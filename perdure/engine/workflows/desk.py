@@ -14,7 +14,8 @@ from perdure.text import PREVIEW
 
 SEEN_IDS = 2000
 SHOWN = 20
-MESSAGE_BYTES = 500_000  # for one model call; a payload may have 2 MB
+MAIL_BYTES = 1_000_000  # it must fit in a payload, which may have 2 MB
+OVERFLOW = "More was sent than a run can hold unread. The rest is in Temporal's history alone."
 
 
 class Interrupted(Exception):
@@ -48,18 +49,20 @@ class Desk:
         lone = self.questions[0] if len(self.questions) == 1 else None
         target = reply.question_id or (lone.id if lone and lone.kind == "ask" else None)
         if target is None:
-            self.inbox.append(reply.text)
+            self.keep(self.inbox, reply.text)
         elif any(question.id == target for question in self.questions):
             del self.waits[target]
             self.answers[target] = reply.text
             self.held.append(reply.text)
         else:
-            self.unread.append(reply.text)
+            self.keep(self.unread, reply.text)
         self.publish()
 
-    def next_messages(self) -> tuple[str, ...]:
-        size = 0
-        return tuple(t for i, t in enumerate(self.inbox) if (size := size + len(t)) < MESSAGE_BYTES or not i)
+    def keep(self, tray: list[str], text: str) -> None:
+        if len(json.dumps([self.inbox, self.unread, text])) <= MAIL_BYTES:
+            tray.append(text)
+        elif OVERFLOW not in self.unread:
+            self.unread.insert(0, OVERFLOW)
 
     def used(self, answer: str) -> None:
         with suppress(ValueError):

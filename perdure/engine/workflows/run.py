@@ -51,7 +51,7 @@ class RunWorkflow:
     async def turn(self) -> None:
         """Ask what is next, and do it. Inside a subtask the model decides; elsewhere, the strategy."""
         progress = None if any(outcome.failed for outcome in self.outcomes) else self.state.progress
-        messages = self.desk.next_messages() if progress else ()
+        messages = tuple(self.desk.inbox) if progress else ()
         job = self.actor.job(self.next_step(), self.state, outcomes=self.outcomes, messages=messages)
         first_step, taken = self.step, 0
         try:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.engine.data import REPLY_LIMIT, Answered, Order, Reply, Wait
+from perdure.engine.data import Answered, Order, Reply, Wait
 from perdure.engine.workflows.desk import Desk
 
 T = TypeVar("T")
@@ -36,5 +36,5 @@ def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
             case _:
                 raise LookupError(name)
     except (LookupError, RuntimeError, TypeError, ValueError):
-        desk.unread.append(" ".join(arg.payload.data.decode(errors="replace") for arg in args)[:REPLY_LIMIT])
+        desk.keep(desk.unread, " ".join(arg.payload.data.decode(errors="replace") for arg in args))
         desk.publish()
