@@ -31,9 +31,12 @@ from perdure.strategies.planner import Plan, Planner
 from perdure.strategies.react import ReAct
 from perdure.strategies.retry import Retry
 from perdure.strategies.steps import Steps
+from perdure.toolkits.files import Files
 from perdure.toolkits.mcp import MCP
 from perdure.toolkits.moderation import Moderation
 from perdure.toolkits.recall import Recall
+from perdure.toolkits.shell import Shell
+from perdure.toolkits.workspace import Workspace
 
 __all__ = [
     "MCP",
@@ -50,6 +53,7 @@ __all__ = [
     "Event",
     "Facts",
     "Fail",
+    "Files",
     "Gate",
     "GoalPlanner",
     "Graph",
@@ -71,6 +75,7 @@ __all__ = [
     "RunInfo",
     "RunStatus",
     "Settings",
+    "Shell",
     "Sleep",
     "Steps",
     "Summary",
@@ -79,6 +84,7 @@ __all__ = [
     "UserMessage",
     "Verdict",
     "Window",
+    "Workspace",
     "ask_user",
     "checkpoint",
     "choice",

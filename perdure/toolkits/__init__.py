@@ -1,0 +1,1 @@
+"""Ready-made tools. Importing one toolkit loads no other."""

@@ -1,0 +1,163 @@
+"""Tools that list, read, search, write and edit the files of one workspace."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.agents.context import Context
+from perdure.agents.tools import BaseTool, tool, write_tool
+from perdure.errors import ToolError
+from perdure.toolkits.files_undo import Version, load, restore, rewrite
+from perdure.toolkits.workspace import Workspace
+
+MOST_FILES = 300
+MOST_LINES = 400
+MOST_MATCHES = 50
+MATCH_WIDTH = 200
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Files:
+    """A toolkit of all five tools. Give a subtask `files.reads` if it must change nothing."""
+
+    def __init__(self, workspace: Workspace | str | Path) -> None:
+        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        self.reads = (self.list_files, self.read_file, self.search_files)
+        self.writes = (self.write_file, self.edit_file)
+
+    def __iter__(self) -> Iterator[BaseTool]:
+        return iter((*self.reads, *self.writes))
+
+    @tool
+    def list_files(self, ctx: Context, path: str = ".") -> str:
+        """List the files in a folder of the workspace, and in the folders below it."""
+        with self._at(ctx, path) as (root, start):
+            start.stat()
+            names = (str(file.relative_to(root)) for file in self.workspace.walk(start))
+            return _first(names, MOST_FILES, "Name a folder.") or "There are no files."
+
+    @tool
+    def read_file(self, ctx: Context, path: str, line: Annotated[int, Field(ge=1)] = 1) -> str:
+        """Read a text file.
+
+        Args:
+            path: Relative to the workspace.
+            line: The line to start at.
+        """
+        with self._at(ctx, path) as (_, file):
+            lines = _lines(load(file), path)
+        if line > max(len(lines), 1):
+            raise ToolError(f"{path} has only {len(lines)} lines.")
+        end = line - 1 + MOST_LINES
+        more = f"[{len(lines) - end} more lines. Read on with line={end + 1}.]" if end < len(lines) else ""
+        return "".join(lines[line - 1 : end]) + more or "[The file is empty.]"
+
+    @tool
+    def search_files(self, ctx: Context, text: Text, path: str = ".") -> str:
+        """Find the lines that hold some text, in any letter case.
+
+        Args:
+            text: Plain text, not a pattern.
+            path: The file or folder to search.
+        """
+        with self._at(ctx, path) as (root, start):
+            start.stat()
+            found = (match for file in self.workspace.walk(start) for match in _matches(root, file, text))
+            return _first(found, MOST_MATCHES, "Narrow the search.") or "No line holds that text."
+
+    @write_tool(idempotent=True)
+    def write_file(self, ctx: Context, path: str, content: str) -> str:
+        """Create a file and its folders, or replace all that a file holds.
+
+        Args:
+            path: Relative to the workspace.
+            content: The file's whole text.
+        """
+
+        def whole(before: Version | None) -> bytes:
+            end = re.search(rb"\r?\n", before.data) if before else None
+            return _unix(content.encode()).replace(b"\n", end[0]) if end else content.encode()
+
+        with self._at(ctx, path) as (root, file):
+            rewrite(ctx, root, file, whole)
+        return f"Wrote {path}."
+
+    @write_tool(idempotent=True)
+    def edit_file(self, ctx: Context, path: str, old: Text, new: str) -> str:
+        """Replace one passage of a file.
+
+        Args:
+            path: Relative to the workspace.
+            old: The passage exactly as it stands, with enough around it to be the only one like it.
+            new: What takes its place.
+        """
+        with self._at(ctx, path) as (root, file):
+            rewrite(ctx, root, file, lambda before: _replaced(_text(before, path), old, new))
+        return f"Edited {path}."
+
+    @write_file.undo
+    @edit_file.undo
+    def _restore(self, ctx: Context) -> None:
+        restore(ctx)
+
+    @contextmanager
+    def _at(self, ctx: Context, path: str) -> Iterator[tuple[Path, Path]]:
+        root = self.workspace.root(ctx)
+        try:
+            yield root, self.workspace.resolve(root, path)
+        except OSError as error:
+            raise ToolError(f"{path}: {error.strerror}.") from None
+
+
+def _text(version: Version | None, path: str) -> bytes:
+    if version is None:
+        raise ToolError(f"There is no file {path}.")
+    if b"\0" in version.data:
+        raise ToolError(f"{path} is not a text file.")
+    return version.data
+
+
+def _lines(version: Version | None, path: str) -> list[str]:
+    return [line.decode(errors="replace") for line in _unix(_text(version, path)).splitlines(keepends=True)]
+
+
+def _matches(root: Path, file: Path, text: str) -> Iterator[str]:
+    name, wanted = str(file.relative_to(root)), text.lower()
+    with suppress(ToolError, OSError):  # it is binary, too large or unreadable
+        for number, line in enumerate(_lines(load(file), name), 1):
+            if (at := line.lower().find(wanted)) >= 0:
+                start = max(0, at - MATCH_WIDTH // 2)
+                yield f"{name}:{number}: {line[start : start + MATCH_WIDTH].strip()}"
+
+
+def _first(lines: Iterable[str], most: int, advice: str) -> str:
+    shown = list(islice(lines, most + 1))
+    return "\n".join(shown if len(shown) <= most else [*shown[:most], f"[There are more. {advice}]"])
+
+
+def _replaced(data: bytes, old: str, new: str) -> bytes:
+    """Works on bytes, so that all outside the passage stays as it is, whatever its encoding and line ends."""
+    text, passage = _unix(data), _unix(old.encode())
+    start = text.find(passage)
+    if start < 0:
+        raise ToolError("The file does not hold `old`. Read it again, and copy the passage exactly.")
+    if text.find(passage, start + 1) >= 0:
+        raise ToolError("The file holds `old` more than once. Add some of the lines around it.")
+    ends: list[bytes] = re.findall(rb"\r?\n", data) or [b"\n"]
+
+    def offset(position: int) -> int:
+        return position + ends[: text.count(b"\n", 0, position)].count(b"\r\n")
+
+    end = ends[min(text.count(b"\n", 0, start), len(ends) - 1)]
+    middle = _unix(new.encode()).replace(b"\n", end)
+    return data[: offset(start)] + middle + data[offset(start + len(passage)) :]
+
+
+def _unix(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n")

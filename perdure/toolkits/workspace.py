@@ -1,0 +1,58 @@
+"""The one folder that the file and shell tools work in."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from perdure.agents.context import Context
+from perdure.errors import Fail, ToolError
+
+# Writing to .git would run code without approval, through its hooks and settings.
+PRIVATE = (".git", ".env", ".env.*", ".perdure")
+UNLISTED = (".venv", "node_modules", "__pycache__", ".*_cache")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """
+    Args:
+        folder: A folder, or a function that gives a run its folder.
+        private: Patterns of the names of files and folders that the file tools neither see nor touch.
+    """
+
+    folder: str | Path | Callable[[Context], str | Path]
+    private: Sequence[str] = PRIVATE
+
+    def root(self, ctx: Context) -> Path:
+        root = Path(self.folder(ctx) if callable(self.folder) else self.folder).expanduser().resolve()
+        if not root.is_dir():
+            raise Fail(f"The workspace {root} is not a folder.")
+        return root
+
+    def resolve(self, root: Path, path: str) -> Path:
+        """Where a model's path really leads, through `..` and links. Refused unless that is inside."""
+        if not path.isprintable() or len(path) > 4096:
+            raise ToolError("That is not a path.")
+        target = Path(os.path.realpath(root / path))
+        # At a loop of links, realpath gives up and leaves the links after it unresolved.
+        if not target.is_relative_to(root) or any(each.is_symlink() for each in (target, *target.parents)):
+            raise ToolError(f"{path} is outside the workspace.")
+        if any(_matches(part, self.private) for part in target.relative_to(root).parts):
+            raise ToolError(f"{path} is private.")
+        return target
+
+    def walk(self, start: Path) -> Iterator[Path]:
+        """The files at or under a resolved path. No link is followed, since it may lead outside."""
+        if start.is_file():
+            yield start
+        for folder, folders, names in os.walk(start):
+            folders[:] = sorted(name for name in folders if not _matches(name, (*self.private, *UNLISTED)))
+            files = (Path(folder, name) for name in sorted(names) if not _matches(name, self.private))
+            yield from (file for file in files if not file.is_symlink() and file.is_file())
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    # Some file systems take .GIT for .git.
+    return any(fnmatchcase(name.casefold(), pattern.casefold()) for pattern in patterns)
