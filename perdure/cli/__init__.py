@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None, *, folder: Path | None = None) 
     """Run one command and give its exit code. The app is imported from `folder`, or else the current one."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    cli = _commands(Invocation().program)
+    cli = _commands()
 
     @cli.meta.default
     def dispatch(
@@ -82,7 +82,7 @@ def main(arguments: Sequence[str] | None = None, *, folder: Path | None = None) 
         return Exit.INTERRUPTED
 
 
-def _commands(program: str) -> cyclopts.App:
+def _commands() -> cyclopts.App:
     cli = cyclopts.App(
         name="perdure",
         help="LLM agents on Temporal: runs survive crashes, and every write can be undone.",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from cyclopts import Parameter
 
@@ -17,6 +18,7 @@ from perdure.text import explain
 
 if TYPE_CHECKING:
     from perdure.agents.agent import Agent
+    from perdure.engine.data import Status
     from perdure.messages import Attachment
 
 UNITS = {
@@ -49,17 +51,29 @@ Json = Annotated[bool, Parameter(help="Print JSON.")]
 
 
 def agent_named(name: str) -> Agent[Any, Any]:
-    """Letter case, and the choice of - or _, matter only where they tell two agents apart."""
-    app = load_app()
-    alike = [known for known in app.agents if _plain(known) == _plain(name)]
     try:
-        return app.agent(alike[0] if len(alike) == 1 else name)
+        return load_app().agent(spelled(name))
     except NotFound as error:
         raise InputError(str(error)) from None
 
 
+def spelled(agent: str) -> str:
+    """Letter case, and the choice of - or _, matter only where they tell two agents apart."""
+    alike = [known for known in load_app().agents if _plain(known) == _plain(agent)]
+    return alike[0] if len(alike) == 1 else agent
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[-_ ]", "", name).lower()
+
+
+def status(text: str) -> Status:
+    from perdure.engine.data import Status
+
+    statuses: dict[str, Status] = {name: name for name in get_args(Status)}
+    if found := (statuses | {"canceled": "cancelled"}).get(text.strip().lower()):
+        return found
+    raise InputError(f"There is no status {text!r}. There are: {', '.join(statuses)}.")
 
 
 def input_for(agent: Agent[Any, Any], text: str) -> object:
@@ -129,8 +143,11 @@ def moment(text: str, *, end: bool = False) -> datetime:
     rest = datetime.combine(now, datetime.max.time() if end else datetime.min.time())
     orders = [False] if re.match(r"\d{4}", words) else [False, True]
     try:
-        readings = {parser.parse(words.upper(), rest, dayfirst=first).astimezone() for first in orders}
-    except (ValueError, OverflowError):
+        with warnings.catch_warnings(action="error"):  # it only warns of a zone that it does not know
+            readings = {
+                parser.parse(words.upper(), default=rest, dayfirst=first).astimezone() for first in orders
+            }
+    except (ValueError, OverflowError, Warning):
         raise InputError(
             f"{text!r} is no time. Write 14:05, 2026-12-25 14:05, yesterday or 10m ago."
         ) from None

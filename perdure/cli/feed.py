@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from perdure.cli import screen
 from perdure.cli.screen import Part
+from perdure.text import preview
 
 if TYPE_CHECKING:
     from perdure.events import Event
@@ -97,6 +98,5 @@ def _line(event: Event) -> list[Part]:
     return []
 
 
-def brief(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= BRIEF else line[: BRIEF - 1] + "…"
+def brief(text: str, limit: int = BRIEF) -> str:
+    return preview(" ".join(text.split()), limit)

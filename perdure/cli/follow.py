@@ -129,7 +129,7 @@ class Follower:
         hints = words.next_steps(info)
         if info.status == "paused" and self.run.client.is_embedded:
             hints.append(("Log:", str(shell.log_file(self.run.client))))
-        screen.table([((what, "dim"), how) for what, how in (*hints, ("Web UI:", info.url))])
+        words.say_hints([*hints, ("Web UI:", info.url)])
         return EXITS.get(info.status, Exit.FAILED)
 
     def leave(self) -> Exit:
@@ -139,5 +139,5 @@ class Follower:
         screen.say(f"\nLeft {run.id} {'waiting.' if self._asking else f'running.{rests}'}")
         hints = [words.how_to_reply(run.id, self._asking)] if self._asking else []
         hints += [("Re-attach:", command("attach", run.id)), ("Cancel:", command("cancel", run.id))]
-        screen.table([((what, "dim"), how) for what, how in hints])
+        words.say_hints(hints)
         return Exit.WAITING if self._asking else Exit.INTERRUPTED

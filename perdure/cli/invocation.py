@@ -18,6 +18,7 @@ from perdure.errors import InputError, SetupError
 
 if TYPE_CHECKING:
     from perdure.app import App
+    from perdure.settings import Settings
 
 DEFAULT_APP = "worker:app"
 
@@ -86,6 +87,17 @@ invocation: ContextVar[Invocation] = ContextVar("invocation")
 def load_app() -> App:
     """The user's app, with `.env` loaded first."""
     return invocation.get().app
+
+
+def load_settings() -> Settings:
+    """The app's, or where there is no app that loads, the environment's."""
+    from perdure.settings import Settings
+
+    try:
+        app = load_app()
+    except SetupError:
+        return Settings.load()
+    return app.settings
 
 
 def command(*words: object) -> str:

@@ -26,8 +26,10 @@ SLOW_STOP = 1.5
 async def connect() -> Client:
     """A client of the user's app. This starts the embedded Temporal if that is the one to use."""
     from perdure.engine.client import Client
+    from perdure.telemetry import configure_telemetry
 
     app = load_app()
+    configure_telemetry()
     with screen.progress() as progress:
         return await Client.connect(app, progress)
 
@@ -49,6 +51,8 @@ async def fetch_model(chosen: str | None) -> None:
 @asynccontextmanager
 async def working(client: Client) -> AsyncIterator[None]:
     """Host a worker if Temporal is the embedded one. If it is not, say so when nobody else does."""
+    from perdure.telemetry import configure_logging
+
     if not client.is_embedded:
         lookout = asyncio.create_task(_look_out(client))
         try:
@@ -56,7 +60,7 @@ async def working(client: Client) -> AsyncIterator[None]:
         finally:
             lookout.cancel()
         return
-    _log_to_file(client)
+    configure_logging(client.app.settings.log_level, log_file(client))
     slow = None
     try:
         async with client.worker():
@@ -72,12 +76,6 @@ async def working(client: Client) -> AsyncIterator[None]:
 
 def log_file(client: Client) -> Path:
     return client.app.settings.home / "worker.log"
-
-
-def _log_to_file(client: Client) -> None:
-    import logging
-
-    logging.basicConfig(filename=log_file(client), force=True)
 
 
 async def workers(client: Client) -> list[str]:

@@ -33,13 +33,16 @@ async def run(
         session: A conversation to continue, or to begin.
         attach: An image or a PDF for the model. Repeat it for several.
     """
+    from perdure.telemetry import command_span
+
     chosen = arguments.agent_named(agent)
     given, files = arguments.input_for(chosen, input), arguments.attachments(attach or ())
     await shell.fetch_model(model)
     client = await shell.connect()
-    started = await client.start(
-        chosen.name, given, id=id, user=user, session=session, model=model, attachments=files
-    )
+    with command_span("perdure run"):
+        started = await client.start(
+            chosen.name, given, id=id, user=user, session=session, model=model, attachments=files
+        )
     return await follow(started, detach=detach)
 
 

@@ -8,10 +8,11 @@ from perdure.cli import screen
 from perdure.cli.invocation import command
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from decimal import Decimal
 
     from perdure.engine.info import QuestionInfo, RunInfo, WriteInfo
-    from perdure.store.charges import Cost
+    from perdure.store.charges import Charge, Cost
 
 Hint = tuple[str, str]
 
@@ -43,6 +44,16 @@ def write(made: WriteInfo) -> list[screen.Part]:
         screen.state(made.state),
         f"{made.tool} {screen.as_json(made.arguments)}",
     ]
+
+
+def call(charge: Charge) -> list[str]:
+    usage = charge.usage
+    tokens = (f"{count:,}" for count in (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens))
+    return [charge.step, charge.node, usage.model, *tokens, dollars(charge.dollars)]
+
+
+def say_hints(hints: Iterable[Hint]) -> None:
+    screen.table([((what, "dim"), how) for what, how in hints])
 
 
 def how_to_reply(run: str, question: QuestionInfo) -> Hint:

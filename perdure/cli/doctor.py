@@ -1,0 +1,127 @@
+"""Checking a setup. It starts no server, and asks no model."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import platform
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from importlib import metadata
+from typing import TYPE_CHECKING, Literal
+
+from perdure.cli import screen, shell
+from perdure.cli.invocation import Exit, command, invocation, load_app
+from perdure.errors import PerdureError
+from perdure.text import redact
+
+if TYPE_CHECKING:
+    from perdure.app import App
+
+Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
+
+STYLES = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
+
+
+async def doctor() -> Exit:
+    failed = False
+    async for verdict, subject, text in _findings():
+        screen.say((f"{verdict:6}", STYLES[verdict]), (f"{subject:12}", "bold"), redact(text))
+        failed |= verdict == "FAIL"
+    return Exit.FAILED if failed else Exit.OK
+
+
+async def _findings() -> AsyncIterator[Finding]:
+    yield "ok", "Python", f"{platform.python_version()}, with Perdure {metadata.version('perdure')}"
+    yield "ok", "Extras", _extras()
+    try:
+        app = load_app()
+        home = app.settings.home.resolve()
+    except PerdureError as error:
+        yield "FAIL", "App", str(error)
+        return
+    yield (
+        "ok",
+        "App",
+        f"{invocation.get().spec} has {', '.join(app.agents) or 'no agents'}; its home is {home}",
+    )
+    for subject, check in {"Store": _store, "Temporal": _temporal, "Models": _models}.items():
+        try:
+            async for finding in check(app):
+                yield finding
+        except PerdureError as error:
+            yield "FAIL", subject, str(error)
+
+
+def _extras() -> str:
+    lacking: dict[str, bool] = {}
+    for requirement in metadata.requires("perdure") or ():
+        if match := re.match(r"""([\w.-]+).*extra == ['"](?!all|dev)([\w-]+)""", requirement):
+            package, extra = match.groups()
+            lacking[extra] = lacking.get(extra, False) or not any(metadata.distributions(name=package))
+    installed = ", ".join(extra for extra in lacking if not lacking[extra]) or "none"
+    others = ",".join(extra for extra in lacking if lacking[extra])
+    return installed + (f"; for the rest: pip install 'perdure[{others}]'" if others else "")
+
+
+async def _store(app: App) -> AsyncIterator[Finding]:
+    await asyncio.to_thread(app.store.runs.get, "")
+    yield "ok", "Store", str(app.store.database)
+
+
+def _is_embedded() -> bool:
+    from temporalio.envconfig import ClientConfig
+
+    with suppress(OSError, RuntimeError, ValueError):  # connecting will explain it
+        return not ClientConfig.load_client_connect_config().get("target_host")
+    return False
+
+
+async def _temporal(app: App) -> AsyncIterator[Finding]:
+    from perdure.embedded.temporal import SEARCH_ATTRIBUTES, EmbeddedTemporal
+    from perdure.engine.connection import search_attributes
+
+    if _is_embedded() and not EmbeddedTemporal(app.settings.home).status():
+        yield "ok", "Temporal", "embedded, and not running; the first command that needs it starts it"
+        return
+    client = await shell.connect()
+    workers, queue = await shell.workers(client), app.settings.task_queue
+    address, namespace = client.temporal.service_client.config.target_host, client.temporal.namespace
+    kind = "embedded, " if client.is_embedded else ""
+    yield "ok", "Temporal", f"{kind}at {address}, namespace {namespace}; Web UI at {client.ui_url}"
+    if workers:
+        yield "ok", "Workers", f"on the queue {queue}: {', '.join(workers)}"
+    elif client.is_embedded:
+        yield "ok", "Workers", f"none on the queue {queue}; a command that follows a run hosts its own"
+    else:
+        yield (
+            "note",
+            "Workers",
+            f"none on the queue {queue}, so runs will wait. Start one: {command('worker')}",
+        )
+    known = await search_attributes(client.temporal)
+    if missing := [name for name in SEARCH_ATTRIBUTES if name not in known]:
+        options = " ".join(f"--name {name} --type Keyword" for name in missing)
+        how = f"temporal operator search-attribute create --namespace {namespace} {options}"
+        yield "note", "Attributes", f"the Web UI cannot filter runs by {', '.join(missing)}. Add them: {how}"
+    else:
+        yield "ok", "Attributes", ", ".join(SEARCH_ATTRIBUTES)
+
+
+async def _models(app: App) -> AsyncIterator[Finding]:
+    from perdure.models.registry import check_name
+    from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
+
+    keys = sorted(name for name, value in os.environ.items() if name.endswith("_API_KEY") and value.strip())
+    yield "ok", "Keys", f"set, but not tried: {', '.join(keys)}" if keys else "none set"
+    roles = {**await asyncio.to_thread(available_roles), **app.models}
+    if unfilled := [role for role in ROLES if not (app.settings.model or role in roles)]:
+        meaning = f"{app.keyless.name}, the app's model for when there is no key" if app.keyless else "none"
+        yield "note", "Models", f"{', '.join(unfilled)}: {meaning}. {HOW_TO_GET_A_MODEL}"
+    for role, model in (
+        {"every role (PERDURE_MODEL)": app.settings.model} if app.settings.model else roles
+    ).items():
+        if isinstance(model, str) and model not in app.models:
+            check_name(model)
+        yield "ok", "Models", f"{role}: {model if isinstance(model, str) else model.name}"
