@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,13 @@ async def connect() -> Client:
 
 async def find(id: str) -> Run[Any]:
     return await (await connect()).get(id.strip())
+
+
+def traced(name: str) -> AbstractContextManager[None]:
+    """Around the start of a run, so that its trace begins at the command."""
+    from perdure.telemetry import command_span
+
+    return command_span(f"perdure {name}")
 
 
 async def fetch_model(chosen: str | None) -> None:

@@ -98,15 +98,19 @@ async def fork(
     """
     source = await shell.find(run)
     await shell.fetch_model(model or source.record.model)
-    try:
-        forked = await source.fork(at, id=id, model=model, repeat_writes=yes)
-    except WritesStand as risk:
-        if not keyboard.is_terminal():
-            raise WritesStand(f"{risk} To fork all the same, add --yes.") from None
-        screen.say((str(risk), "yellow"))
-        keyboard.drop_typed_ahead()
-        if (await keyboard.ask("Fork all the same? [y/N] ", blank=True) or "").lower() not in ("y", "yes"):
-            screen.say("Not forked.")
-            return Exit.FAILED
-        forked = await source.fork(at, id=id, model=model, repeat_writes=True)
+    with shell.traced("fork"):
+        try:
+            forked = await source.fork(at, id=id, model=model, repeat_writes=yes)
+        except WritesStand as risk:
+            await _confirm(risk)
+            forked = await source.fork(at, id=id, model=model, repeat_writes=True)
     return await follow(forked, detach=detach)
+
+
+async def _confirm(risk: WritesStand) -> None:
+    if not keyboard.is_terminal():
+        raise WritesStand(f"{risk} To fork all the same, add --yes.")
+    screen.say((str(risk), "yellow"))
+    keyboard.drop_typed_ahead()
+    if (await keyboard.ask("Fork all the same? [y/N] ", blank=True) or "").lower() not in ("y", "yes"):
+        raise WritesStand("Not forked.")

@@ -33,13 +33,11 @@ async def run(
         session: A conversation to continue, or to begin.
         attach: An image or a PDF for the model. Repeat it for several.
     """
-    from perdure.telemetry import command_span
-
     chosen = arguments.agent_named(agent)
     given, files = arguments.input_for(chosen, input), arguments.attachments(attach or ())
     await shell.fetch_model(model)
     client = await shell.connect()
-    with command_span("perdure run"):
+    with shell.traced("run"):
         started = await client.start(
             chosen.name, given, id=id, user=user, session=session, model=model, attachments=files
         )
@@ -86,7 +84,10 @@ async def chat(
 
     async def turn(text: str) -> Exit:
         given = arguments.input_for(chosen, text)
-        follower = Follower(await client.start(chosen.name, given, user=user, session=session, model=model))
+        with shell.traced("chat"):
+            follower = Follower(
+                await client.start(chosen.name, given, user=user, session=session, model=model)
+            )
         try:
             await follower.watch()
         except asyncio.CancelledError:
