@@ -35,7 +35,12 @@ class Turn:
     request: str
     before: "Turn | None" = None
     calls: list[Called] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)  # what the customer added without being asked
+    said: list[str] = field(default_factory=list)  # by the customer since, whether asked or not
+
+    def add(self, call: ToolCall, result: ToolResult) -> None:
+        self.calls.append(Called(call.name, _arguments(call), result.text, result.is_error))
+        if call.name == "ask_user" and not result.is_error:
+            self.said.append(result.text)
 
     def call(self, tool: str, /, **arguments: object) -> Called:
         for called in self.calls:
@@ -60,19 +65,18 @@ def last_turn(messages: Sequence[Message]) -> Turn:
         if isinstance(message, AssistantMessage):
             made |= {call.id: call for call in message.calls}
         elif isinstance(message, ToolResult):
-            turn.calls.append(_called(made[message.call_id], message))
+            turn.add(made[message.call_id], message)
         elif message.retells:
-            turn.calls.append(_called(*message.retells))
+            turn.add(*message.retells)
         elif message.kind == "message":
-            turn.remarks.append(message.text)
+            turn.said.append(message.text)
         elif message.kind == "task" and (quoted := re.findall(r"^> (.*)", message.text, re.MULTILINE)):
             turn = Turn(" ".join(quoted), before=turn)
     return turn
 
 
-def _called(call: ToolCall, result: ToolResult) -> Called:
+def _arguments(call: ToolCall) -> dict[str, Any]:
     try:
-        arguments = dict(json.loads(call.arguments))
+        return dict(json.loads(call.arguments))
     except (TypeError, ValueError):  # a real model had this session before, and wrote a broken call
-        arguments = {}
-    return Called(call.name, arguments, result.text, result.is_error)
+        return {}

@@ -34,8 +34,23 @@ _CHARGE = re.compile(r"\b(?:charge|bill|paid|payment|debit|transaction)")
 _DENIAL = re.compile(r"(?:\bnot|n'?t|never) (?:\w+ ){0,2}(?:charged|dispute|refund|a duplicate)")
 _BALANCE = re.compile(r"\bbalance\b|how much (?:money )?(?:do i have|is (?:left|in my))")
 _WHY = re.compile(r"(?:but )?(?:why|how come|what happened)(?: not| is that| was (?:it|that) \w+)?[ ?!.]*")
-_ORDINALS = [{"1", "1st", "first"}, {"2", "2nd", "second", "two"}, {"3", "3rd", "third", "three"}]
-_NEGATIONS = {"not", "t", "dont", "no", "other", "except"}
+_ORDINALS = {1: "1st first", 2: "2nd second two", 3: "3rd third three"}
+_FILLER = {
+    "the",
+    "one",
+    "number",
+    "option",
+    "please",
+    "thanks",
+    "i",
+    "mean",
+    "meant",
+    "it",
+    "s",
+    "is",
+    "send",
+    "to",
+}
 _GIVING_UP = {"neither", "none", "nobody", "cancel", "stop", "never", "nevermind", "forget"}
 
 
@@ -96,9 +111,8 @@ def verify(turn: Turn) -> dict[str, Any]:
 def _plan(turn: Turn) -> Answer | Write:
     said = _tidy(turn.request)
     if len(said) <= LONGEST_ORDER and (order := _TRANSFER.fullmatch(said)):
-        return _transfer(
-            turn, Decimal(order["amount"].replace(",", "")), order["last"] or order["first"] or ""
-        )
+        name = " ".join(filter(None, order.group("first", "last")))
+        return _transfer(turn, Decimal(order["amount"].replace(",", "")), name)
     if _DUPLICATE.search(said) and _CHARGE.search(said) and not _DENIAL.search(said):
         return _duplicate(turn, said)
     if _WHY.fullmatch(said):
@@ -131,34 +145,37 @@ def _transfer(turn: Turn, amount: Decimal, name: str) -> Answer | Write:
 
 
 def _ask_who(turn: Turn, contacts: list[dict[str, str]]) -> dict[str, str] | None:
-    shared = set.intersection(*(_words(contact["name"]) for contact in contacts))
-    options = " or ".join(f"({number}) {contact['name']}" for number, contact in enumerate(contacts, 1))
-    question = f"Which {' '.join(sorted(shared)).title() or 'contact'} do you mean: {options}?"
-    asked = [called for called in turn.calls if called.tool == "ask_user"]
-    for answer in [*turn.remarks, *(called.text for called in asked)]:
+    for answer in turn.said:
         words = _words(answer)
         if words & _GIVING_UP or words == {"no"}:
             return None
-        meant = [contact for contact in contacts if words & _words(contact["name"]) - shared]
-        named = [contact for contact in meant if _words(contact["name"]) <= words] or meant
-        counted = [contact for contact, ordinal in zip(contacts, _ORDINALS, strict=False) if words & ordinal]
-        chosen = {contact["id"]: contact for contact in [*named, *counted]}
-        if len(chosen) == 1 and not words & _NEGATIONS:
-            return chosen.popitem()[1]
-    if len(asked) >= ASKS:
+        words = {"1"} if words == {"one"} else words - _FILLER
+        meant = [
+            contact
+            for number, contact in enumerate(contacts, 1)
+            if words <= _words(f"{contact['name']} {number} {_ORDINALS.get(number, '')}")
+        ]
+        if len(meant) == 1:
+            return meant[0]
+    asked = sum(called.tool == "ask_user" for called in turn.calls)
+    if asked >= ASKS:
         return None
+    shared = set.intersection(*(_words(contact["name"]) for contact in contacts))
+    options = " or ".join(f"({number}) {contact['name']}" for number, contact in enumerate(contacts, 1))
+    question = f"Which {' '.join(sorted(shared)).title() or 'contact'} do you mean: {options}?"
     raise Next("ask_user", question=f"Please give a name or a number. {question}" if asked else question)
 
 
 def _duplicate(turn: Turn, said: str) -> Answer | Write:
-    charges = [row for row in turn.call("list_transactions").data if row["kind"] == "card"]
-    named = [row for row in charges if _letters(row["party"]) in _letters(said)]
     alike = defaultdict(list)
-    for row in named if named or _words(said) & {"by", "at", "from"} else charges:
-        alike[row["date"], row["party"], row["amount"]].append(row)
+    for row in turn.call("list_transactions").data:
+        if row["kind"] == "card" and _letters(row["party"]) in _letters(said):
+            alike[row["date"], row["party"], row["amount"]].append(row)
+    if not alike:
+        return Answer("Nothing was disputed: the request names no merchant of the latest charges.")
     rows = next((rows for rows in alike.values() if len(rows) > 1), None)
     if rows is None:
-        return Answer("Nothing was disputed: the latest transactions show no such duplicate charge.")
+        return Answer("Nothing was disputed: that merchant's latest charges hold no duplicate.")
     charge = next((row for row in rows if row["status"] == "disputed"), rows[0])
     amount = _dollars(charge["amount"].lstrip("-"))
     what = f"The duplicate charge of {amount} by {charge['party']} ({charge['id']})"

@@ -73,6 +73,7 @@ async def test_a_transfer_is_understood_however_it_is_typed(text):
         ["2"],
         ["the second one"],
         ["Mike", "(2)"],
+        ["wait a second", "make it 2 dollars", "It's Rivera"],
         ["not Chen", "Rivera, please"],
         ["Chen or Rivera", "1 Rivera", "2nd"],
     ],
@@ -92,6 +93,7 @@ async def test_it_asks_which_mike_until_the_answer_is_clear(answers):
         (["Send $0.001 to Sarah"], "whole cents"),
         (["Send -5 to Sarah"], "needs a real model"),
         (["Send 20,50 to Sarah"], "needs a real model"),
+        (["Send EUR 20 to Sarah"], "no contact"),
         (["Send 20 euros to Sarah"], "needs a real model"),
         (["Don't send $20 to Sarah"], "needs a real model"),
         (["Did I send $20 to Sarah?"], "needs a real model"),
@@ -99,8 +101,8 @@ async def test_it_asks_which_mike_until_the_answer_is_clear(answers):
         (["I was not charged twice by Coffee Corner"], "needs a real model"),
         (["Close my account"], "needs a real model"),
         ([""], "needs a real model"),
-        (["I was charged twice by Green Grocer"], "no such duplicate"),
-        (["I was charged twice by Tea House"], "no such duplicate"),
+        (["I was charged twice by Green Grocer"], "no duplicate"),
+        (["Tea House charged me twice"], "names no merchant"),
         (["what's my BALANCE"], "The balance is $99.00"),
         (["Why?"], "Nothing has happened yet"),
     ],
@@ -111,7 +113,7 @@ async def test_no_money_moves_for_anything_else(words, told):
 
 
 @pytest.mark.parametrize(
-    "text", ["coffeecorner double-charged me and I didn't expect it", "There is a duplicate charge"]
+    "text", ["coffeecorner double-charged me and I didn't expect it", "Duplicate charge: COFFEE CORNER"]
 )
 async def test_a_duplicate_charge_is_found_from_other_words(text):
     assert "refunded $4.50" in await converse(text)
