@@ -15,11 +15,9 @@ from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from perdure import App
+from perdure import App, Compression, Concept, Facts, Summary
 from perdure.errors import ModelError
-from perdure.memory.compression import Compression, Summary
 from perdure.memory.exchanges import is_summary
-from perdure.memory.facts import Concept, Facts
 from perdure.memory.history import estimate_tokens
 from perdure.memory.reading import transcribe
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage

@@ -6,13 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from perdure.agents.compress import compress
+from perdure import Concept, Facts, Memory, Summary, compress
 from perdure.errors import ContextOverflow, DefinitionError, ModelError
-from perdure.memory.compression import Summary
 from perdure.memory.exchanges import HEADING
-from perdure.memory.facts import Concept, Facts
 from perdure.memory.history import estimate_tokens
-from perdure.memory.policy import Memory
 from perdure.memory.view import paired
 from perdure.messages import UserMessage
 from perdure.models import Response

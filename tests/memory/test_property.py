@@ -6,11 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from perdure.memory.compression import Summary
-from perdure.memory.facts import Concept, Facts
-from perdure.memory.policy import Memory
+from perdure import Concept, Facts, Memory, Summary, Window
 from perdure.memory.view import paired, retold
-from perdure.memory.window import Window
 from perdure.messages import Attachment, ToolResult, ToolSpec, UserMessage
 from perdure.models import Request
 from tests.memory.kit import Scribe, task

@@ -2,13 +2,25 @@
 
 from itertools import pairwise
 
-from perdure import Agent, Context, Fail, Graph, Memory, ask_user, node, subtask, tool, write_tool
-from perdure.agents.compress import compress
+from perdure import (
+    Agent,
+    Concept,
+    Context,
+    Facts,
+    Fail,
+    Graph,
+    Memory,
+    Summary,
+    Window,
+    ask_user,
+    compress,
+    node,
+    subtask,
+    tool,
+    write_tool,
+)
 from perdure.errors import ModelUnavailable
-from perdure.memory.compression import Summary
-from perdure.memory.facts import Concept, Facts
 from perdure.memory.history import estimate_tokens
-from perdure.memory.window import Window
 from perdure.testing import call, finish
 from tests.memory.kit import Scribe, texts
 from tests.models.server import MockProvider, Overflow, Say
@@ -127,6 +139,20 @@ async def test_a_write_outlives_compression_in_the_notes_and_is_still_undone(per
     seen = texts(model.requests[-1].messages)
     assert "paid" not in seen and seen[1].endswith('already made: pay({"amount": 5})')
     assert (info.status, ledger) == ("failed", [5, -5])
+
+
+def test_a_sub_agent_compresses_by_its_own_policy_and_hears_only_of_its_own_writes(perdure):
+    @write_tool
+    def pay(amount: int) -> None:
+        """Pay."""
+
+    inner = Agent("inner", tools=[pay, look], memory=Memory(compression=Summary(), threshold=700))
+    model = Scribe(
+        call(pay, amount=1), call("inner", input="Go."), call(pay, amount=2), looks(2), "ok", "done"
+    )
+    perdure.run(Agent("outer", tools=[pay, inner.as_tool()]), "Pay.", model)
+    assert model.requests[-2].messages[1].text.endswith('already made: pay({"amount": 2})')
+    assert "NOTES" not in str(model.requests[-1].messages)
 
 
 async def test_a_retry_pays_for_no_summary_twice_and_a_resume_asks_anew(perdure):

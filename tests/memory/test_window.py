@@ -2,12 +2,10 @@ from itertools import pairwise
 
 import pytest
 
+from perdure import Memory, Summary, Window
 from perdure.errors import DefinitionError
-from perdure.memory.compression import Summary
 from perdure.memory.history import estimate_tokens
-from perdure.memory.policy import Memory
 from perdure.memory.view import paired
-from perdure.memory.window import Window
 from perdure.messages import Attachment, ToolResult, UserMessage
 from tests.memory.kit import Scribe, exchange, task, texts, work
 

@@ -1,9 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from perdure import Agent, Memory, ask_user, write_tool
+from perdure import Agent, Memory, Summary, ask_user, write_tool
 from perdure.errors import WrongState
-from perdure.memory.compression import Summary
 from perdure.store.tables import metadata
 from perdure.testing import call
 from tests.memory.kit import Scribe

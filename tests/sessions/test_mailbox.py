@@ -2,6 +2,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
+from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowExecutionStatus
 
 from perdure import Agent, Fail, ask_user, tool, write_tool
@@ -30,6 +31,11 @@ async def mailbox(run):
 
 async def has_closed(handle):
     return (await handle.describe()).status != WorkflowExecutionStatus.RUNNING
+
+
+async def has_since_its_turn(handle, event):
+    history = " ".join(EventType.Name(each.event_type) for each in (await handle.fetch_history()).events)
+    return event in history.partition("CHILD_WORKFLOW_EXECUTION_COMPLETED")[2]
 
 
 async def test_messages_are_handled_once_and_in_order_across_continue_as_new(perdure):
@@ -61,20 +67,14 @@ async def test_an_idle_session_ends_and_comes_back_with_its_memory(perdure):
 
 
 async def test_a_message_that_comes_as_the_session_goes_idle_is_handled(perdure):
-    async with perdure.client(agent, model=parrot(), worker=False, session_idle=2) as client:
+    async with perdure.client(agent, model=parrot(), worker=False, session_idle=1) as client:
         async with client.worker():
             first = await client.start(agent, "one", session="s")
             await first.result()
             handle = await mailbox(first)
-
-            async def has(event):
-                return any(
-                    e.HasField(f"{event}_event_attributes") for e in (await handle.fetch_history()).events
-                )
-
-            await eventually(lambda: has("timer_started"))
+            await eventually(lambda: has_since_its_turn(handle, "TIMER_STARTED"))
         # With no worker, the timer and the message reach the workflow together.
-        await eventually(lambda: has("timer_fired"))
+        await eventually(lambda: has_since_its_turn(handle, "TIMER_FIRED"))
         second = await client.start(agent, "two", session="s")
         async with client.worker():
             assert await second.result() == "one two"

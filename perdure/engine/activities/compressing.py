@@ -39,6 +39,10 @@ async def compress(step: Step, method: Compression, model: str | Model | None = 
 
 def _writes(step: Step) -> str:
     """From the journal, since a model that read no word of a write in the notes might make it again."""
-    done = [write for write in made_after(step.store.journal.of(step.run.uuid), 0) if write.state == "done"]
+    branch = step.id[: step.id.rfind(".") + 1]  # a sub-agent is told only of its own
+    newest = made_after(step.store.journal.of(step.run.uuid), 0)
+    done = [
+        write for write in newest if write.state in ("done", "standing") and write.step.startswith(branch)
+    ]
     calls = (f"{w.tool}({preview(json.dumps(w.arguments), WRITE_PREVIEW)})" for w in reversed(done[:WRITES]))
     return f"The latest writes of this turn, already made: {'; '.join(calls)}" if done else ""
