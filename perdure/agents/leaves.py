@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Protocol, TypeVar, overload
 
 from perdure.agents.context import Context
@@ -86,7 +86,7 @@ class ToolNode(Node[Mapping[str, Any], O_co]):
     """Calls one tool with its input as arguments, journal and approval included. Fails if it is refused."""
 
     @overload
-    def __init__(self, tool: Tool[..., Awaitable[O_co]]) -> None: ...
+    def __init__(self, tool: Tool[..., Coroutine[Any, Any, O_co]]) -> None: ...
     @overload
     def __init__(self, tool: Tool[..., O_co]) -> None: ...
     def __init__(self, tool: Tool[..., Any]) -> None:
