@@ -4,10 +4,11 @@ from activities.community import rules as community_rules
 from activities.stand_in import StandIn
 from perdure import App
 from workflows.bank_support import bank_support
+from workflows.coding import coding
 from workflows.community_bot import community_bot, event_coordinator, weekly_digest
 
 app = App(
-    agents=[bank_support, community_bot, event_coordinator, weekly_digest],
+    agents=[bank_support, coding, community_bot, event_coordinator, weekly_digest],
     keyless=StandIn(community_rules.reply),
 )
 

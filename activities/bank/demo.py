@@ -4,12 +4,12 @@ import datetime as dt
 import os
 from decimal import Decimal
 from functools import cache
-from pathlib import Path
 
-from sqlalchemy import Connection, Engine, create_engine, make_url, select
+from sqlalchemy import Connection, select
 
 from activities.bank.ledger import Book, Ledger, cents
 from activities.bank.tables import accounts, contacts, metadata
+from activities.databases import connect
 from perdure import Settings
 
 CUSTOMERS = [
@@ -46,30 +46,13 @@ def open_account(username: str, name: str = "Demo Customer", balance: Decimal | 
 
 @cache
 def _ledger(url: str) -> Ledger:
-    engine, lock = _connect(url)
+    engine, lock = connect(url, "BANK_DATABASE_URL")
     with engine.begin() as db:
         db.exec_driver_sql(lock)  # of several workers that start at once, one fills the ledger
         metadata.create_all(db)
         if db.scalar(select(accounts.c.id).limit(1)) is None:
             _fill(db)
     return Ledger(engine)
-
-
-def _connect(url: str) -> tuple[Engine, str]:
-    """An engine, and the statement that makes other transactions wait for this one."""
-    if url.startswith("sqlite:///"):
-        Path(url.removeprefix("sqlite:///")).parent.mkdir(parents=True, exist_ok=True)
-        return create_engine(url, connect_args={"timeout": 30}), "BEGIN IMMEDIATE"
-    if url.startswith(("postgres://", "postgresql://", "postgresql+psycopg://")):
-        # A frozen worker must not keep an account locked.
-        options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=10s"}
-        address = make_url(url).set(drivername="postgresql+psycopg")
-        return create_engine(
-            address, pool_pre_ping=True, connect_args=options
-        ), "SELECT pg_advisory_xact_lock(1)"
-    raise ValueError(
-        "BANK_DATABASE_URL must look like sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
-    )
 
 
 def _fill(db: Connection) -> None:
