@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
 from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
 from temporalio.converter import (
@@ -21,7 +21,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.embedded.progress import Progress
-from perdure.embedded.temporal import EmbeddedTemporal
+from perdure.embedded.temporal import SEARCH_ATTRIBUTES, EmbeddedTemporal
 from perdure.errors import NotFound, SetupError, Unreachable
 from perdure.text import preview
 
@@ -35,6 +35,8 @@ PASSING = (
     RPCStatusCode.RESOURCE_EXHAUSTED,
     RPCStatusCode.UNKNOWN,
 )
+
+_attributes: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,10 @@ async def connect(app: App, progress: Progress | None = None) -> Connection:
     try:
         temporal = await Client.connect(**config, data_converter=data_converter(app.codec))
     except (RuntimeError, ValueError) as error:
+        secured = ", check the TEMPORAL_TLS_ settings and the API key" if config.get("tls") else ""
         raise Unreachable(
-            f"Temporal does not answer at {config['target_host']}. Start it, or unset TEMPORAL_ADDRESS "
-            f"to use the embedded one. ({preview(str(error), 200)})"
+            f"Temporal does not answer at {config['target_host']}. Start it{secured}, or unset TEMPORAL_ADDRESS "
+            f"to use the embedded one. ({preview(str(error), 400)})"
         ) from None
     return Connection(temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
 
@@ -87,12 +90,17 @@ def _usual_ui(address: str) -> str:
 
 
 async def search_attributes(temporal: Client) -> set[str]:
-    """The custom ones that the server has. None, if it will not say."""
-    try:
-        request = ListSearchAttributesRequest(namespace=temporal.namespace)
-        return set((await temporal.operator_service.list_search_attributes(request)).custom_attributes)
-    except RPCError:
-        return set()
+    """Those of Perdure's that the namespace has. A query finds out, since Temporal Cloud lists none."""
+
+    async def exists(name: str) -> bool:
+        with suppress(RPCError):
+            await temporal.count_workflows(f"WorkflowId='' AND {name}=''")
+            return True
+        return False
+
+    known = _attributes.setdefault(temporal, set())
+    known.update([name for name in SEARCH_ATTRIBUTES if name not in known and await exists(name)])
+    return set(known)
 
 
 async def describe(temporal: Client, id: str) -> WorkflowExecutionDescription | None:

@@ -1,0 +1,49 @@
+"""This app's own HTTP routes. `perdure serve` offers them beside those that every app has."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from perdure.http import Api, Caller, IdempotencyKey, RunView, Session
+from worker import app
+from workflows.bank_support import Solution, bank_support
+from workflows.community_bot import Answer, Message, community_bot
+
+WAIT = 60  # seconds; a slower run comes back as running, to be read at /runs/ID
+
+api = Api(app)
+
+
+class SupportMessage(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    message: str = Field(min_length=1)
+    session: Session = "support"
+
+
+class ChatMessage(Message):
+    session: Session = "chat"
+
+
+@api.router.post("/support")
+async def support(
+    body: SupportMessage, caller: Caller, idempotency_key: IdempotencyKey = None
+) -> RunView[Solution]:
+    """Write to the bank's support. If it asks something, the session's next message is the answer."""
+    run = await api.start(bank_support, body.message, caller, session=body.session, key=idempotency_key)
+    return await api.view(run, caller, WAIT)
+
+
+@api.router.post("/generate")
+async def generate(body: Message, caller: Caller, idempotency_key: IdempotencyKey = None) -> RunView[Answer]:
+    """One answer from the community bot. A violation gives a result that is `flagged`, with its categories."""
+    run = await api.start(community_bot, body, caller, key=idempotency_key)
+    return await api.view(run, caller, WAIT)
+
+
+@api.router.post("/chat-respond")
+async def chat_respond(
+    body: ChatMessage, caller: Caller, idempotency_key: IdempotencyKey = None
+) -> RunView[Answer]:
+    """Like /generate, in a conversation that the bot remembers."""
+    message = Message(**body.model_dump(exclude={"session"}))
+    run = await api.start(community_bot, message, caller, session=body.session, key=idempotency_key)
+    return await api.view(run, caller, WAIT)
