@@ -37,7 +37,7 @@ class Choice(Stateful[In, Chosen[In], In]):
         if not options or len(self._options) < len(options):
             raise DefinitionError(f"{self.name} needs options that differ in more than case and spacing.")
         self._free_text = free_text
-        self._ask = Ask(timeout=timeout)
+        self._ask = Ask(self.name, timeout=timeout)
 
     def on(self, option: str) -> Path[In]:
         """The edge for one option. It carries this node's input on."""

@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar, overload
 from pydantic import ValidationError
 
 from perdure.agents.functions import Function
+from perdure.agents.leaves import ToolNode
 from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.strategy import Done, Notebook, Strategy, Visit
 from perdure.agents.tools import BaseTool
@@ -167,11 +168,11 @@ class Rerun:
 
 
 def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:
-    """As today's type, so that a set's order or a new field with a default makes no difference."""
+    """As today's types, so that a set's order or a new field with a default makes no difference."""
+    typed = node.tool.arguments.load if isinstance(node, ToolNode) else node.input.load
     try:
-        return bool(
-            node.input.check(given) == recorded or node.input.load(given) == node.input.load(recorded)
-        )
+        now: Any = node.input.check(given)
+        return bool(now == recorded or typed(now) == typed(recorded))
     except ValidationError:
         return False
 

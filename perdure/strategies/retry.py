@@ -64,7 +64,8 @@ class Retry(Stateful[In, Out, Attempt[In]]):
             raise DefinitionError(f"{name}: say with amend=... how feedback goes into a {node.input}.")
         if attempts < 1:
             raise DefinitionError(f"{name} needs at least one attempt.")
-        self._node, self._check, self._amend, self._attempts = node, check, amend or _append, attempts
+        self._node, self._check, self._attempts = node, check, attempts
+        self._amend: Callable[[Any, str], Any] = amend or _append
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts

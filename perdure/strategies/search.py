@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -93,11 +93,13 @@ def _key(value: object) -> Hashable:
     """Equal for equal states, whatever the order of their sets and dicts."""
     match value:
         case BaseModel():
-            return type(value), _key(value.model_dump(warnings=False))
+            return type(value), _key(dict(value))
         case dict():
             return frozenset((name, _key(item)) for name, item in value.items())
         case set() | frozenset():
             return frozenset(value)
         case list() | tuple():
             return tuple(map(_key, value))
+        case _ if is_dataclass(value):
+            return type(value), _key([getattr(value, field.name) for field in fields(value)])
     return value

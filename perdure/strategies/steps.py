@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Generator
+from collections.abc import Coroutine, Generator
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
@@ -47,14 +47,20 @@ class Steps:
 
     @overload
     async def call(
-        self, tool: Tool[Concatenate[Context, P], Awaitable[Out]], /, *args: P.args, **kwargs: P.kwargs
+        self,
+        tool: Tool[Concatenate[Context, P], Coroutine[Any, Any, Out]],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Out: ...
     @overload
     async def call(
         self, tool: Tool[Concatenate[Context, P], Out], /, *args: P.args, **kwargs: P.kwargs
     ) -> Out: ...
     @overload
-    async def call(self, tool: Tool[P, Awaitable[Out]], /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
+    async def call(
+        self, tool: Tool[P, Coroutine[Any, Any, Out]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Out: ...
     @overload
     async def call(self, tool: Tool[P, Out], /, *args: P.args, **kwargs: P.kwargs) -> Out: ...
     async def call(self, tool: Tool[..., Any], /, *args: Any, **kwargs: Any) -> Any:

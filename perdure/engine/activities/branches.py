@@ -1,15 +1,18 @@
 """Opening branches, and joining their outputs."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 from perdure.agents.strategy import Fanout, Visit
 from perdure.engine.activities.stack import Stack, read, write
 from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Halt
+from perdure.engine.activities.trouble import Halt, Pause
 from perdure.engine.activities.turns import SUMMARY
 from perdure.engine.data import Action, Move, Outcome, State
 
 BRANCHES = 10_000
+NESTING = 16  # ends a function that branches into itself for ever
 BATCH = 200  # the root can continue-as-new between batches, which keeps its history short
 
 
@@ -20,12 +23,20 @@ def join(step: Step, outcomes: Sequence[Outcome]) -> Move | Outcome:
     visits = fanout.split(input)
     if len(visits) > BRANCHES:
         raise Halt(f"{fanout.name} has {len(visits):,} branches, past the limit of {BRANCHES:,}.")
-    position = step.write([outcome.ref for outcome in outcomes], frame.position)
-    refs = [ref for link in reversed(list(step.draft.chain(position))) for ref in link.value.data]
+    # A record for each batch when it opens, of its positions, and one when it ends, of its outputs.
+    position = step.write([outcome.ref for outcome in outcomes], frame.position) if outcomes else None
+    records: list[Any] = step.read(position) if position else []
+    opened, refs = list(chain(*records[::2])), list(chain(*records[1::2]))
+    if opened != [visit.position for visit in visits[: len(opened)]]:
+        raise Pause(
+            f"The branches of {fanout.name} have changed while they ran. "
+            "Put them back in their order and resume, or roll back to before it."
+        )
     if fanout.adopts_conversation and outcomes:
         step.update(head=outcomes[-1].head)
     if batch := visits[len(refs) : len(refs) + BATCH]:
         actions = [branch(step, step.stack, fanout, visit, step.later(n)) for n, visit in enumerate(batch, 1)]
+        position = step.write([visit.position for visit in batch], position)
         step.update(place=step.stack.at(position).save(step.draft))
         return Move(state=step.state, actions=tuple(actions), at_once=fanout.limit)
     outputs = [
@@ -43,8 +54,10 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
     inner = stack.entering(visit.node, input, visit.position, step.new_visit())
     agents = inner.agents
     if len(agents) - 1 > agents[0].max_depth:
-        chain = " > ".join(agent.name for agent in agents)
-        raise Halt(f"Agents went past max_depth ({agents[0].max_depth}): {chain}.")
+        names = " > ".join(agent.name for agent in agents)
+        raise Halt(f"Agents went past max_depth ({agents[0].max_depth}): {names}.")
+    if id.count(".") >= NESTING:
+        raise Halt(f"Branches and agents lie within each other over {NESTING} deep, at {fanout.name}.")
     state = State(
         place=inner.save(step.draft),
         base=len(stack),

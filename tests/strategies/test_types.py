@@ -1,0 +1,12 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.slow
+def test_mypy_knows_each_strategy_s_types_and_catches_wrong_uses(pytestconfig):
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", Path(__file__).with_name("typed.py")]
+    checked = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout

@@ -1,0 +1,61 @@
+"""Walks a strategy without an engine, for what depends on the strategy alone."""
+
+import json
+
+from perdure import Context, Fail
+from perdure.agents.strategy import Done
+
+
+class Paper:
+    """A notebook in memory. Like the store, it keeps only JSON."""
+
+    def __init__(self):
+        self.chains = {None: []}
+        self.notes = []
+        self.ctx = Context(engine=self)
+
+    def write(self, record, after=None):
+        id = str(len(self.chains))
+        self.chains[id] = [*self.chains[after], json.dumps(record)]
+        return id
+
+    def read(self, id):
+        return list(map(json.loads, self.chains[id]))
+
+    def report(self, kind, text):
+        self.notes.append(text)
+
+
+class Walk:
+    """`give` plays the node that the strategy is visiting. `now` is that visit, or the strategy's end."""
+
+    def __init__(self, strategy, input):
+        self.strategy, self.paper = strategy, Paper()
+        self.now = strategy.begin(strategy.input.load(input), self.paper)
+
+    def give(self, *outputs):
+        for output in outputs:
+            position = self.now.position
+            node = self.strategy.node_at(position, self.paper)
+            if isinstance(output, Fail):
+                self.now = self.strategy.rescue(position, output, self.paper)
+            else:
+                self.now = self.strategy.proceed(position, node.output.load(output), self.paper)
+        return self
+
+    def deploy(self, strategy):
+        self.strategy = strategy
+        return self
+
+    @property
+    def at(self):
+        return self.now.node.name
+
+    @property
+    def input(self):
+        return self.now.node.input.load(self.now.input)
+
+    @property
+    def output(self):
+        assert isinstance(self.now, Done), self.now
+        return self.strategy.output.load(self.strategy.output.check(self.now.output))
