@@ -47,7 +47,7 @@ async def answer(run, question, reply):
     await run.reply(reply)
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("when", [pytest.param("before", marks=pytest.mark.slow), "after"])
 async def test_a_worker_killed_inside_an_edit_loses_nothing_and_rollback_restores_every_byte(
     perdure, workers, repository, monkeypatch, when
 ):
