@@ -52,6 +52,8 @@ class Referee:
 
     def rule(self, response: Response) -> Ruling:
         message = response.message
+        if response.stop == "refusal" and not message.calls:
+            return Ruling(fault="it refused")
         if not message.calls:
             return self._rule_on_text(response)
         ruling, faults = Ruling(), []

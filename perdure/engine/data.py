@@ -153,6 +153,7 @@ class Answered(Frozen):
 class Carry(Frozen):
     """A run workflow's input: at its start, after continue-as-new, or as a branch."""
 
+    input: str = ""  # a preview, for whoever reads the Web UI
     run: str
     state: State
     step: int = 0
@@ -176,7 +177,6 @@ class Launch(Frozen):
     id: str
     agent: str
     carry: Carry
-    summary: str
     attributes: dict[str, str]
 
 
@@ -195,7 +195,7 @@ class Memo(Frozen):
     status: Status = "running"
     reason: str | None = None
     questions: tuple[Question, ...] = ()
-    how_to_answer: str | None = None
+    how_to_answer: JsonValue = None
     unread: tuple[str, ...] = ()
 
 

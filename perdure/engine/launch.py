@@ -17,7 +17,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from perdure.agents.agent import Agent
 from perdure.engine.activities.stack import Frame, Place
 from perdure.engine.connection import describe, search_attributes, temporal_errors
-from perdure.engine.data import Carry, Launch, Mail, State
+from perdure.engine.data import HIDDEN, Carry, Launch, Mail, State
 from perdure.engine.workflows import session
 from perdure.engine.workflows.options import TASK_TIMEOUT, start_options
 from perdure.errors import InputError, NotFound, SetupError
@@ -88,7 +88,11 @@ def create(
     place = draft.put(Place(frames=(Frame(name=strategy.name, input=ref, visit="0"),)))
     files = UserMessage(text="Attached:", attachments=tuple(attachments), at=record.created_at)
     state = State(place=place, opening=True, head=draft.append(None, files) if attachments else None)
-    return draft.create(record.model_copy(update={"input": ref, "start": state.model_dump(mode="json")}))
+    return draft.create(
+        record.model_copy(
+            update={"input": ref, "start": state.model_dump(mode="json", exclude_defaults=True)}
+        )
+    )
 
 
 def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
@@ -101,6 +105,7 @@ def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
         id=record.id,
         agent=record.agent,
         carry=Carry(
+            input=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else HIDDEN,
             run=record.uuid,
             state=State.model_validate(record.start),
             deadline=datetime.now(UTC) + timedelta(seconds=time_limit) if time_limit else None,
@@ -108,7 +113,6 @@ def plan(app: App, record: RunRecord, known_attributes: set[str]) -> Launch:
             unread=record.unread,  # from before a rollback
             previews=is_shown,
         ),
-        summary=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else "",
         attributes={name: value for name, value in attributes.items() if name in known_attributes},
     )
 

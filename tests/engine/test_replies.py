@@ -27,7 +27,8 @@ async def test_a_plain_signal_answers_the_open_question(perdure):
         run = await client.start(agent, "go")
         info = await run.wait()
         assert (info.status, info.question.kind, info.question.text) == ("waiting", "ask", "Which Mike?")
-        assert info.question.id in await (await run.describe()).memo_value("how_to_answer")
+        how = await (await run.describe()).memo_value("how_to_answer")
+        assert how == {"signal": "reply", "data": {"text": "your answer", "question_id": info.question.id}}
         await run.workflow.signal("reply", "Mike Smith")
         assert await run.result() == "sent"
     assert heard(model) == [("tool", "Mike Smith")]

@@ -110,7 +110,7 @@ def question(step: Step, id: str, text: str, timeout: float | None, *, approval:
 def tool_action(step: Step, id: str, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Action:
     ref, exact = step.draft.put(arguments), json.dumps(arguments, ensure_ascii=False)
     step.report("tool_called", exact, name=tool.name, step=id)
-    text = step.preview(exact, SUMMARY)
+    text = step.preview(exact, SUMMARY) if arguments else ""
     action = Action(
         kind="write" if isinstance(tool, WriteTool) else "read",
         step=id,

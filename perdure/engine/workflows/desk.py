@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
+from pydantic import JsonValue
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
@@ -14,6 +15,7 @@ from perdure.text import PREVIEW
 
 SEEN_IDS = 2000
 SHOWN = 20
+FOR_EVER = 99 * 365 * 86_400
 MAIL_BYTES = 1_000_000  # it must fit in a payload, which may have 2 MB
 OVERFLOW = "More was sent than a run can hold unread. The rest is in Temporal's history alone."
 
@@ -120,10 +122,12 @@ class Desk:
 
     async def _outcome_of(self, wait: Wait) -> str | None:
         self.publish()
-        timeout = wait.question.timeout if wait.question else None
+        # A timer even where there is no limit, since that is what the Web UI's timeline can show.
+        timeout = (wait.question and wait.question.timeout) or FOR_EVER
+        why = as_code(f"asks: {wait.question.text}" if wait.question else f"paused: {wait.reason}")
         # Not `finally`: that would also run when a stopped worker's coroutine is collected, in any workflow.
         try:
-            await self.until(lambda: wait.id not in self.waits, timeout, f"time to answer {wait.id}")
+            await self.until(lambda: wait.id not in self.waits, timeout, why)
         except Interrupted:
             self.withdraw(wait.id)
             raise
@@ -158,23 +162,19 @@ class Desk:
             status="paused" if pause else "waiting" if questions else self.phase,
             reason=pause or self.reason,
             questions=tuple(questions),
-            how_to_answer=_how_to_answer(questions[0]) if questions else None,
+            how_to_answer={"signal": "reply", "data": _answer_to(questions[0])} if questions else None,
             unread=tuple(
                 t[:PREVIEW] if self._previews else HIDDEN for t in (self.unread + self.inbox)[:SHOWN]
             ),
-        ).model_dump(mode="json", exclude={"uuid"})
-        if changes := {key: value for key, value in memo.items() if self._memo.get(key, ...) != value}:
-            self._memo = memo
+        )
+        fields = memo.model_dump(mode="json", exclude={"uuid"})
+        if changes := {key: value for key, value in fields.items() if self._memo.get(key, ...) != value}:
+            self._memo = fields
             workflow.upsert_memo(changes)
-            if "status" in changes and any(
-                pair.key == STATUS_ATTRIBUTE for pair in workflow.info().typed_search_attributes
-            ):
-                workflow.upsert_search_attributes([STATUS_ATTRIBUTE.value_set(memo["status"])])
-            asked = (f"{as_code(q.text, PREVIEW)}\n\n{as_code(_how_to_answer(q))}" for q in questions)
-            paused = (
-                [f"{as_code(pause, PREVIEW)}\n\nSend the signal `resume` once it is mended."] if pause else []
-            )
-            workflow.set_current_details("\n\n".join([f"**{memo['status']}**", *paused, *asked]))
+            workflow.set_current_details(_details(memo))
+            attributes = workflow.info().typed_search_attributes
+            if "status" in changes and any(pair.key == STATUS_ATTRIBUTE for pair in attributes):
+                workflow.upsert_search_attributes([STATUS_ATTRIBUTE.value_set(memo.status)])
 
 
 class BranchDesk(Desk):
@@ -199,6 +199,16 @@ class BranchDesk(Desk):
         pass
 
 
-def _how_to_answer(question: Question) -> str:
-    text = "yes" if question.kind == "approval" else "your answer"
-    return f"Send the signal reply with {json.dumps({'text': text, 'question_id': question.id})}"
+def _answer_to(question: Question) -> JsonValue:
+    return {"text": "yes" if question.kind == "approval" else "your answer", "question_id": question.id}
+
+
+def _details(memo: Memo) -> str:
+    """Markdown for the Web UI."""
+    lines = [f"**{memo.status}**"]
+    if memo.status == "paused":
+        lines += [as_code(memo.reason or "", PREVIEW), "Send the signal `resume` once it is mended."]
+    for question in memo.questions:
+        data = json.dumps(_answer_to(question))
+        lines += [as_code(question.text, PREVIEW), f"Send the signal `reply` with `{data}`"]
+    return "\n\n".join(lines)

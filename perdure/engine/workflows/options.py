@@ -37,7 +37,8 @@ def start_options(launch: Launch) -> dict[str, Any]:
         "task_timeout": TASK_TIMEOUT,
         "memo": {"uuid": launch.carry.run, "status": "running"},
         "search_attributes": TypedSearchAttributes(pairs),
-        "static_summary": as_code(launch.summary),
+        "static_summary": as_code(launch.carry.input),
+        "static_details": "If this run waits or is paused, its memo says for what, and how to answer.",
     }
 
 
