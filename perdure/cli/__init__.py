@@ -4,6 +4,7 @@
 only inside its functions.
 """
 
+import asyncio
 import io
 import sys
 from collections.abc import Sequence
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str] | None = None, *, folder: Path | None = None) 
     except PerdureError as error:
         screen.error(str(error))
         return Exit.USAGE if type(error) is InputError else Exit.FAILED
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, asyncio.CancelledError):
         return Exit.INTERRUPTED
 
 

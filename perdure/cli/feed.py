@@ -41,7 +41,7 @@ class Feed:
                 self._head(event)
             case _ if parts := _line(event):
                 self.end_line()
-                if event.kind in ("tool_called", "tool_returned"):
+                if event.kind in ("model_called", "tool_called", "tool_returned"):
                     self._head(event)
                 screen.say("  ", *parts)
         if event.kind == "paused":

@@ -43,14 +43,19 @@ class Follower:
         self._asking: QuestionInfo | None = None
         self._typing: asyncio.Task[str | None] | None = None
 
-    async def to_rest(self, after: int = 0) -> Exit:
+    async def to_rest(self, after: int = 0, *, in_chat: bool = False) -> Exit:
+        """In a chat, a turn that goes well ends with no more than its answer."""
         try:
-            await self.watch(after)
+            await self._watch(after)
         except asyncio.CancelledError:
-            return self.leave()
-        return self.conclude(await self.run.show())
+            return self._leave()
+        if (info := await self.run.show()).status != "succeeded" or not in_chat:
+            return self._conclude(info)
+        if info.result != self.feed.said:
+            screen.say(words.value(info.result))
+        return Exit.OK
 
-    async def watch(self, after: int = 0) -> None:
+    async def _watch(self, after: int = 0) -> None:
         """Until the run ends or pauses, or it has a question and the input has ended."""
         from perdure.events import Event
 
@@ -69,6 +74,9 @@ class Follower:
                         await self._update(item)
                         if item.has_ended or item.status == "paused":
                             return
+                        if item.reason:
+                            self.feed.end_line()
+                            screen.say((f"  · {item.status}: {item.reason}", "dim"))
                     coming = asyncio.ensure_future(anext(news))
                 self._ask()
         finally:
@@ -115,11 +123,12 @@ class Follower:
             typing.cancel()
             await asyncio.wait([typing])
 
-    def conclude(self, info: RunInfo) -> Exit:
+    def _conclude(self, info: RunInfo) -> Exit:
         screen.say()
         reason = "" if info.status == "paused" and info.reason == self.feed.pause else info.reason
         title = (info.status.capitalize(), f"bold {screen.COLOURS.get(info.status, '')}")
-        screen.say(title, f": {reason}" if reason else "", (f" ({words.cost(info.cost)})", "dim"))
+        cost = f" ({words.cost(info.cost)})" if info.cost.calls else ""
+        screen.say(title, f": {reason}" if reason else "", (cost, "dim"))
         if info.status == "succeeded":
             screen.say(words.value(info.result))
         else:
@@ -132,7 +141,7 @@ class Follower:
         words.say_hints([*hints, ("Web UI:", info.url)])
         return EXITS.get(info.status, Exit.FAILED)
 
-    def leave(self) -> Exit:
+    def _leave(self) -> Exit:
         """After Ctrl-C."""
         run = self.run
         rests = " It goes on when a worker is up, or you re-attach." if run.client.is_embedded else ""

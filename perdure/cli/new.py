@@ -7,7 +7,7 @@ from pathlib import Path
 from perdure.cli import screen
 from perdure.errors import SetupError
 
-PARTS = ("workflows", "activities", "worker.py", "starter.py")
+PARTS = ("workflows", "activities", "worker.py", "starter.py", "api.py")
 IGNORED = ".env\n.perdure/\n__pycache__/\n"
 
 

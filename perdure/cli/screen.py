@@ -93,9 +93,11 @@ def progress() -> Iterator[Progress]:
         console=err,
         transient=True,
     )
-    lock, told = threading.Lock(), set[tuple[str, int]]()
+    lock, told, abandoned = threading.Lock(), set[tuple[str, int]](), threading.Event()
 
     def report(what: str, done: int, total: int) -> None:
+        if abandoned.is_set():  # Ctrl-C reaches only the main thread, and the exit would wait for this one
+            raise InterruptedError
         size = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else ""
         with lock:
             if err.is_terminal:
@@ -109,6 +111,9 @@ def progress() -> Iterator[Progress]:
 
     try:
         yield report
+    except BaseException:
+        abandoned.set()
+        raise
     finally:
         if display.live.is_started:
             display.stop()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import signal
 import socket
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -68,14 +70,16 @@ async def working(client: Client) -> AsyncIterator[None]:
             lookout.cancel()
         return
     configure_logging(client.app.settings.log_level, log_file(client))
-    slow = None
+    loop, slow = asyncio.get_running_loop(), None
+    if (task := asyncio.current_task()) and threading.current_thread() is threading.main_thread():
+        loop.add_signal_handler(signal.SIGTERM, task.cancel)  # like Ctrl-C, so that no write is cut short
     try:
         async with client.worker():
             try:
                 yield
             finally:
                 message = "Letting the steps in flight finish. Ctrl-C leaves at once."
-                slow = asyncio.get_running_loop().call_later(SLOW_STOP, screen.aside, (message, "dim"))
+                slow = loop.call_later(SLOW_STOP, screen.aside, (message, "dim"))
     finally:
         if slow:
             slow.cancel()

@@ -1,13 +1,12 @@
 """Commands that start a run or speak to one."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
 
 from cyclopts import Parameter
 
-from perdure.cli import arguments, keyboard, screen, shell, words
+from perdure.cli import arguments, keyboard, screen, shell
 from perdure.cli.arguments import AgentName, Detach, ModelName, RunId, Text, User
 from perdure.cli.follow import Follower, follow
 from perdure.cli.invocation import Exit, command
@@ -52,15 +51,16 @@ async def reply(run: RunId, text: Text, /, *, question: str | None = None, detac
     """
     found = await shell.find(run)
     after, status = await found.last_event(), await found.status()
-    question = question and question.strip().lower()
-    open_ids = [each.id for each in status.questions]
-    if question and question not in open_ids and not status.has_ended:
-        raise WrongState(
-            f"{found.id} has no open question {question}. Open: {', '.join(open_ids) or 'none'}."
-        )
-    await found.reply(text, question_id=question)
-    if not open_ids:
-        screen.aside("No question is open, so the model gets this as a message.")
+    id = question and question.strip().lower()
+    meant = [each for each in status.questions if id in (None, each.id)]
+    if id and not meant and not status.has_ended:
+        others = ", ".join(each.id for each in status.questions) or "none"
+        raise WrongState(f"{found.id} has no open question {id}. Open: {others}.")
+    await found.reply(text, question_id=meant[0].id if len(meant) == 1 else None)
+    told = (
+        f"Answered: {meant[0].text}" if meant else "No question is open, so the model gets this as a message."
+    )
+    screen.aside((told, "dim"))
     return await follow(found, after, detach=detach)
 
 
@@ -82,32 +82,23 @@ async def chat(
     again = command("chat", chosen.name, *(word for pair in options.items() if pair[1] for word in pair))
     screen.say((f"Chatting with {chosen.name}. Ctrl-D ends it.", "dim"))
 
-    async def turn(text: str) -> Exit:
-        given = arguments.input_for(chosen, text)
-        with shell.traced("chat"):
-            follower = Follower(
-                await client.start(chosen.name, given, user=user, session=session, model=model)
-            )
+    async def send(text: str) -> Exit:
         try:
-            await follower.watch()
-        except asyncio.CancelledError:
-            return follower.leave()
-        info = await follower.run.show()
-        if info.status != "succeeded":
-            return follower.conclude(info)
-        if info.result != follower.feed.said:
-            screen.say(words.value(info.result))
-        return Exit.OK
+            given = arguments.input_for(chosen, text)
+            with shell.traced("chat"):
+                started = await client.start(chosen.name, given, user=user, session=session, model=model)
+        except InputError as error:
+            screen.error(str(error))
+            return Exit.FAILED
+        return await Follower(started).to_rest(in_chat=True)
 
-    code = Exit.OK
     async with shell.working(client):
         try:
+            latest = await client.list(user=user, session=session, limit=1)
+            unfinished = [await client.get(each.id) for each in latest if not each.has_ended]
+            code = await Follower(unfinished[0]).to_rest(in_chat=True) if unfinished else Exit.OK
             while code in (Exit.OK, Exit.FAILED) and (text := await keyboard.ask("you> ")) is not None:
-                try:
-                    code = await turn(text)
-                except InputError as error:
-                    screen.error(str(error))
-                    code = Exit.FAILED
+                code = await send(text)
         finally:
             screen.say(("Continue with: ", "dim"), again)
     return code

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import time
 from decimal import Decimal
 
 import pytest
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from perdure import Agent, Ask, Context, Fail, ask_user, node, tool, write_tool
 from perdure.errors import ModelError, ModelUnavailable
+from perdure.strategies.parallel import parallel
 from perdure.testing import ScriptedModel, call, say
 
 
@@ -215,3 +217,23 @@ def test_chat_remembers_asks_and_outlives_a_failed_turn(cli):
     again = result.out.splitlines()[-1].removeprefix("Continue with: perdure").split()
     assert "Still here." in cli(*again, input="Hello?\n").out
     assert "Pay Mike" in [message.text for message in model.requests[-1].messages]
+
+
+def test_chat_takes_up_a_question_that_was_left_open(cli):
+    cli.use(helper, WHO, heard)
+    assert cli("chat", "helper", "--session", "s", input="Pay Mike\n").code == 3
+    in_order(cli("chat", "helper", "--session", "s", input="Ross\n").out, "? Which Mike?", "Heard Ross.")
+
+
+def test_the_questions_of_parallel_branches_are_told_apart(cli, id):
+    cli.use(Agent("both", strategy=parallel(Ask("a"), Ask("b"), Ask("c"))))
+    cli("run", "both", "Who?", "--id", id)
+    deadline = time.monotonic() + 60
+    while len(questions := cli.show(id)["questions"]) < 3:
+        assert cli("attach", id).code == 3 and time.monotonic() < deadline
+    vague = cli("reply", id, "Ann")
+    assert vague.code == 2
+    assert all(question["id"] in vague.err for question in questions)
+    last = max(question["id"] for question in questions)
+    assert cli("reply", id, "Cy", "--question", last, input="Ann\nAnn\n").code == 0
+    assert cli.show(id)["result"] == ["Ann", "Ann", "Cy"]

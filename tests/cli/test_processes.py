@@ -145,3 +145,16 @@ for command in [[], ["server", "start"], *([name] for name in {names})]:
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(f"perdure {name} " in done.stdout or f"perdure {name}\n" in done.stdout for name in names)
+
+
+def test_sigterm_lets_the_step_in_flight_finish(spawn, id, tmp_path):
+    process = spawn("run", "slow", "this", "--id", id)
+    process.expect("at work")
+    process.popen.terminate()
+    process.expect("Letting the steps in flight finish")
+    (tmp_path / "go").touch()
+    assert process.wait() == 130
+
+    again = spawn("attach", id)
+    assert again.wait() == 0
+    assert "at work" not in again.output
