@@ -71,7 +71,7 @@ def status(text: str) -> Status:
     from perdure.engine.data import Status
 
     statuses: dict[str, Status] = {name: name for name in get_args(Status)}
-    if found := (statuses | {"canceled": "cancelled"}).get(text.strip().lower()):
+    if found := statuses.get(text.strip().lower().replace("canceled", "cancelled")):
         return found
     raise InputError(f"There is no status {text!r}. There are: {', '.join(statuses)}.")
 

@@ -55,14 +55,23 @@ async def _findings() -> AsyncIterator[Finding]:
 
 
 def _extras() -> str:
-    lacking: dict[str, bool] = {}
-    for requirement in metadata.requires("perdure") or ():
-        if match := re.match(r"""([\w.-]+).*extra == ['"](?!all|dev)([\w-]+)""", requirement):
-            package, extra = match.groups()
-            lacking[extra] = lacking.get(extra, False) or not any(metadata.distributions(name=package))
-    installed = ", ".join(extra for extra in lacking if not lacking[extra]) or "none"
-    others = ",".join(extra for extra in lacking if lacking[extra])
-    return installed + (f"; for the rest: pip install 'perdure[{others}]'" if others else "")
+    extras = sorted(set(metadata.metadata("perdure").get_all("Provides-Extra", [])) - {"all", "dev"})
+    installed = [extra for extra in extras if _is_installed("perdure", extra)]
+    others = ",".join(extra for extra in extras if extra not in installed)
+    return (", ".join(installed) or "none") + (
+        f"; for more: pip install 'perdure[{others}]'" if others else ""
+    )
+
+
+def _is_installed(package: str, extra: str) -> bool:
+    try:
+        requirements = metadata.requires(package) or ()
+    except metadata.PackageNotFoundError:
+        return False
+    of_extra = (
+        re.match(rf"""([\w.-]+)\[?([\w-]*).*extra == ['"]{extra}['"]""", each) for each in requirements
+    )
+    return all(_is_installed(*match.groups()) for match in of_extra if match)
 
 
 async def _store(app: App) -> AsyncIterator[Finding]:
