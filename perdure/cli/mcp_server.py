@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from perdure.agents.agent import Agent
 from perdure.agents.arguments import Untitled
-from perdure.cli.invocation import command
 from perdure.engine.client import Client
 from perdure.engine.handle import Run
 from perdure.errors import InputError, NotFound, PerdureError, SetupError
@@ -121,7 +120,7 @@ async def _outcome(run: Run[Any]) -> types.CallToolResult:
     elif info.question and info.question.kind == "ask":
         text = f"The agent asks: {info.question.text}\nTo answer, {later} and your reply."
     elif info.question:
-        text = f"{info.question.text}\nA person must answer: {command('attach', run.id)}\nThen {later}."
+        text = f"{info.question.text}\nA person must answer: perdure attach {run.id}\nThen {later}."
     elif info.status == "paused":
         text = f"The run is paused: {info.reason}\nOnce an operator has resumed it, {later}."
     else:

@@ -190,7 +190,7 @@ def _enable_pgvector(connection: Connection) -> None:
 class _PgVector(UserDefinedType[Any]):
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **options: Any) -> str:
         return "vector"
 
 

@@ -1,4 +1,4 @@
-"""The models here are scripted, or the rule-based stand-in: these tests show the wiring, not any model's skill."""
+"""With scripted models and the rule-based stand-in, which show the wiring and nothing of a model's skill."""
 
 import asyncio
 import subprocess

@@ -1,5 +1,5 @@
-import asyncio
 import json
+from threading import Event
 
 import pytest
 from pydantic import BaseModel
@@ -211,13 +211,13 @@ class Slow(Moderator):
     name = "slow"
 
     def __init__(self):
-        self.holding, self.let_go = asyncio.Event(), asyncio.Event()
+        self.holding, self.let_go = Event(), Event()
 
     async def assess(self, text, stage):
         if "SECRET" not in text:
             return Assessment()
         self.holding.set()
-        await self.let_go.wait()
+        await eventually(self.let_go.is_set)
         return Assessment(categories=("test",))
 
 
@@ -274,7 +274,7 @@ async def test_text_is_shown_nowhere_before_or_after_it_is_flagged(perdure, buil
     agent = build(Moderation(moderator := Slow()))
     async with perdure.client(agent, model=script) as client:
         run = await client.start(agent, input)
-        await asyncio.wait_for(moderator.holding.wait(), 60)
+        await eventually(moderator.holding.is_set)
         while_held = await all_that_is_shown(run)
         moderator.let_go.set()
         assert (await run.wait()).has_ended
@@ -291,16 +291,16 @@ async def test_without_moderation_the_same_check_finds_the_text(perdure):
 
 
 async def test_a_message_in_mid_run_is_not_shown_while_it_waits_its_turn(perdure):
-    moderator, thinking, go_on = Slow(), asyncio.Event(), asyncio.Event()
+    moderator, thinking, go_on = Slow(), Event(), Event()
 
     async def think(request):
         thinking.set()
-        await go_on.wait()
+        await eventually(go_on.is_set)
         return call(echo, text="x")
 
     async with perdure.client(agent := as_setting(Moderation(moderator)), model=[think]) as client:
         run = await client.start(agent, "hi")
-        await asyncio.wait_for(thinking.wait(), 60)
+        await eventually(thinking.is_set)
         await run.reply("a SECRET")
 
         async def is_queued():
