@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from perdure.agents.tools import TIMEOUT
+from perdure.engine.activities.stack import Place
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Pause
 from perdure.engine.activities.turns import SUMMARY, told
@@ -78,8 +79,9 @@ def _target(step: Step, order: Order, journal: list[Write]) -> Target:
             raise Pause(f"The run has no checkpoint {order.checkpoint}. Roll back to another, or cancel.")
         since, state = point.step, State.model_validate(point.state)
     if order.messages_only:
-        start = State.model_validate(step.run.start)
-        return Target(None, State(place=start.place, head=state.head), point)
+        # Not where the run started, which for a fork is in mid-strategy.
+        root = Place(**step.draft.get(state.place).data).frames[0].model_copy(update={"position": None})
+        return Target(None, State(place=step.draft.put(Place(frames=(root,))), head=state.head), point)
     if gone := taken_back_since(journal, since):
         raise Pause(
             f"That point counts on {gone[0].tool}, which has been undone. Roll back further, or cancel."

@@ -1,0 +1,202 @@
+"""Crashing an agent at every step.
+
+No process dies, so closures and scripted models work. A crash cuts one attempt of one step off from the
+store and fails it, which leaves the store and Temporal as a killed worker would. Python's memory survives.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import structlog
+from pydantic import JsonValue
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from perdure.agents.agent import Agent
+from perdure.engine.activities.trouble import Retry
+from perdure.engine.client import Client
+from perdure.engine.handle import Run
+from perdure.engine.info import RunInfo
+from perdure.models.base import Model, Request, Response
+from perdure.store.runs import Locked
+from perdure.testing.harness import DEADLINE, Harness, Script
+from perdure.testing.scripted import ScriptedModel
+
+In = TypeVar("In")
+
+BEFORE = "before its effect"
+UNSTORED = "after its effect, before its result is stored"
+UNREPORTED = "after its result is stored, before Temporal hears of it"
+
+
+def crash_at_every_step(
+    perdure: Harness,
+    agent: Agent[In, Any],
+    input: In,
+    model: Script | None = None,
+    *,
+    check: Callable[[RunInfo], object],
+    setup: Callable[[], object] = lambda: None,
+    replies: Sequence[str] = (),
+    user: str = "default",
+) -> list[str]:
+    """Run an agent once undisturbed, then once for each point at which it can crash. Gives those points.
+
+    Each run must end as the first did. A write that a crash leaves unknown is resolved truthfully.
+
+    Args:
+        model: Starts afresh in each run, and gives a repeated step the same reply.
+        check: Asserts what must hold after each run.
+        setup: Resets, before each run, whatever the tools change.
+        replies: Answer the run's questions. If it asks more, it is cancelled, which tests its undos.
+    """
+
+    async def attempt(client: Client, point: Point | None, ending: str | None) -> tuple[Trial, RunInfo]:
+        setup()
+        trial = Trial(client, point, model)
+        try:
+            async with asyncio.timeout(DEADLINE):
+                with trial.watching():
+                    info = await trial.attend(await client.start(agent, input, user=user), list(replies))
+            assert info.has_ended, f"The run is {info.status}: {info.reason}"
+            assert trial.dead or not point, "The run took another path. Does `setup` reset everything?"
+            assert ending in (None, info.status), f"The run {info.status}, unlike the first: {info.reason}"
+            check(info)
+        except Exception as error:
+            error.add_note(f"The run was crashed in {point}." if point else "The run was not crashed.")
+            raise
+        return trial, info
+
+    async def attempt_all() -> list[str]:
+        async with perdure.client(agent) as client:
+            first, info = await attempt(client, None, None)
+            points = list(first.points())
+            for point in points:
+                await attempt(client, point, info.status)
+            return list(map(str, points))
+
+    return asyncio.run(attempt_all())
+
+
+class Point(NamedTuple):
+    step: str
+    activity: str
+    transaction: int
+    moment: str
+
+    def __str__(self) -> str:
+        return f"{self.activity} (step {self.step}), {self.moment}"
+
+
+class Crash(ApplicationError, Retry):
+    def __init__(self) -> None:
+        soon, quiet = timedelta(milliseconds=1), ApplicationErrorCategory.BENIGN
+        super().__init__("A test crashed this attempt.", next_retry_delay=soon, category=quiet)
+
+
+@dataclass
+class Trial:
+    """One run, with at most one crash."""
+
+    client: Client
+    point: Point | None
+    script: Script | None
+    dead: tuple[str, str, int] | None = None  # the attempt that crashed
+    transactions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    lost: dict[str, JsonValue] = field(default_factory=dict)  # the result that the crash kept from the store
+
+    def points(self) -> Iterator[Point]:
+        """A step that stores only once has done nothing before its effect, so it has no such point."""
+        for (step, name), count in self.transactions.items():
+            last = (
+                min(count, 2) if name.startswith("model:") else count
+            )  # more come from streaming, by the clock
+            if count > 1:
+                yield Point(step, name, 1, BEFORE)
+            yield Point(step, name, min(count, 2), UNSTORED)
+            yield Point(step, name, last, UNREPORTED)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        app = self.client.app
+        runs = app.store.runs
+
+        @contextmanager
+        def lock(uuid: str) -> Iterator[Locked]:
+            if not activity.in_activity():
+                with runs.lock(uuid) as locked:
+                    yield locked
+                return
+            if _attempt() == self.dead:
+                raise Crash
+            here = _step(), activity.info().activity_type
+            self.transactions[here] += 1
+            is_due = self.point is not None and self.point[:3] == (*here, self.transactions[here])
+            with runs.lock(uuid) as locked:
+                yield locked
+                if is_due and self.point and self.point.moment == UNSTORED:
+                    if (write := app.store.journal.get(locked, here[0])) and write.state == "done":
+                        self.lost[write.step] = write.receipt and write.receipt.result
+                    self.crash()
+            if is_due:
+                self.crash()
+
+        app.override = None if self.script is None else Repeating(self.script)
+        app.store.runs = copy(runs)
+        app.store.runs.lock = lock  # type: ignore[method-assign]
+        try:
+            yield
+        finally:
+            app.store.runs = runs
+
+    def crash(self) -> None:
+        self.dead = _attempt()
+        raise Crash
+
+    async def attend(self, run: Run[Any], replies: list[str]) -> RunInfo:
+        """Be the run's user and its operator, until it needs neither."""
+        while True:
+            info = await run.wait()
+            unknown = next((write.step for write in info.writes if write.state == "unknown"), None)
+            if info.question:
+                await (run.reply(replies.pop(0), question_id=info.question.id) if replies else run.cancel())
+            elif info.status == "paused" and self.point and unknown == self.point.step:
+                await run.resolve(
+                    "done" if unknown in self.lost else "not-done", self.lost.get(unknown or "")
+                )
+            else:
+                return info
+
+
+class Repeating(Model):
+    """A script from its start, which a repeated step does not use up."""
+
+    def __init__(self, script: Script) -> None:
+        if isinstance(script, ScriptedModel):
+            script = ScriptedModel(*script.lines, then=script.then)
+        self._model = model = script if isinstance(script, Model) else ScriptedModel(*script)
+        self.name, self.context_window = model.name, model.context_window
+        self._calls: Counter[tuple[str, str, int]] = Counter()
+        self._given: dict[tuple[str, int], Response] = {}
+
+    async def complete(self, request: Request) -> Response:
+        self._calls[_attempt()] += 1
+        key = _step(), self._calls[_attempt()]
+        if key not in self._given:
+            self._given[key] = await self._model.complete(request)
+        return self._given[key]
+
+
+def _step() -> str:
+    return str(structlog.contextvars.get_contextvars()["step"])
+
+
+def _attempt() -> tuple[str, str, int]:
+    info = activity.info()
+    return f"{info.workflow_run_id}/{info.activity_type}", info.activity_id, info.attempt

@@ -1,0 +1,30 @@
+from perdure.messages import ToolResult
+from tests.fixtures.workers import eventually
+
+HOSTED = "tests.durability.hosted:app"
+
+
+async def reaches(run, status, saying=""):
+    """Wait for a status, and for words in its reason or question. On a busy machine others may come first."""
+    seen = None
+
+    async def is_there():
+        nonlocal seen
+        seen = await run.show()
+        words = f"{seen.reason} {seen.question and seen.question.text}"
+        return seen.is_current and seen.status == status and saying in words
+
+    try:
+        await eventually(is_there)
+    except AssertionError:
+        raise AssertionError(f"{run.id} is not {status} {saying}: {seen}") from None
+    return seen
+
+
+def states(info):
+    return [write.state for write in info.writes]
+
+
+async def results(run):
+    """What the model was told of its calls."""
+    return [message.text for message in await run.transcript() if isinstance(message, ToolResult)]
