@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError,
 from pydantic.json_schema import GenerateJsonSchema
 
 from perdure.agents.functions import Function
+from perdure.agents.shapes import must_survive
 from perdure.errors import DefinitionError
 from perdure.text import explain
 
@@ -41,7 +42,7 @@ class TypedArguments(Arguments):
             described = [Field(description=descriptions[name])] if name in descriptions else []
             hint = Annotated[(function.hint(name), *described, Field(alias=name))]  # type: ignore[valid-type]
             fields[f"p{index}"] = (hint, ... if parameter.default is parameter.empty else parameter.default)
-        self._names = list(function.parameters)
+        self._defaults = {name: parameter.default for name, parameter in function.parameters.items()}
         try:
             self._model: type[BaseModel] = create_model(
                 function.name, __config__=ConfigDict(extra="forbid"), **fields
@@ -56,12 +57,25 @@ class TypedArguments(Arguments):
             values = self._model.model_validate_json(exact(text))
         except ValidationError as error:
             raise BadArguments(explain(error)) from None
-        stored = values.model_dump(mode="json", round_trip=True, warnings=False)
-        return dict(zip(self._names, stored.values(), strict=True))
+        # What is stored is what a user approves, so the tool must get just that.
+        stored = self._dump(values)
+        again = self._validate(stored)
+        must_survive(
+            f"A parameter of {self._model.__name__}", values, again, is_same_data=self._dump(again) == stored
+        )
+        return stored
 
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
-        values = self._model.model_validate(stored, strict=False, by_name=True)
-        return {name: value for name, (_, value) in zip(self._names, values, strict=True)}
+        return {name: value for name, (_, value) in zip(self._defaults, self._validate(stored), strict=True)}
+
+    def _dump(self, values: BaseModel) -> dict[str, JsonValue]:
+        data = values.model_dump(mode="json", round_trip=True, warnings=False)
+        return dict(zip(self._defaults, data.values(), strict=True))
+
+    def _validate(self, stored: dict[str, JsonValue]) -> BaseModel:
+        # A default need not fit its own hint, as in `limit: int = None`.
+        given = {name: value for name, value in stored.items() if value != self._defaults.get(name, ...)}
+        return self._model.model_validate(given, strict=False, by_name=True)
 
 
 def exact(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, get_type_hints
 
 from perdure.agents.context import Context
@@ -13,12 +14,16 @@ class Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.call = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
+        # What a partial has bound stays bound: a model neither sees nor overrides it.
+        self._plain, bound = (
+            (function.func, function.keywords) if isinstance(function, partial) else (function, {})
+        )
+        self.name: str = getattr(self._plain, "__name__", type(function).__name__)
         try:
-            self.hints = get_type_hints(function, include_extras=True)
-        except NameError as error:
-            raise DefinitionError(f"{self.name}: a type hint cannot be resolved: {error}.") from None
-        parameters = inspect.signature(function).parameters
+            self.hints = get_type_hints(self._plain, localns=_local_names(self._plain), include_extras=True)
+        except (NameError, TypeError) as error:
+            raise DefinitionError(f"{self.name}: its type hints cannot be read: {error}.") from None
+        parameters = {n: p for n, p in inspect.signature(function).parameters.items() if n not in bound}
         for parameter in parameters.values():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"{self.name}: parameter {parameter} cannot be passed by name.")
@@ -56,7 +61,7 @@ class Function:
         """Its description and that of each parameter, from a Google, NumPy or Sphinx docstring."""
         import griffe
 
-        text = inspect.getdoc(self.call) or ""
+        text = inspect.getdoc(self._plain) or ""
         styles: list[griffe.DocstringStyle] = ["google", "numpy", "sphinx"]
         for style in styles:
             sections = griffe.parse(griffe.Docstring(text), style, warnings=False)
@@ -70,3 +75,14 @@ class Function:
                 prose = (s.value for s in sections if isinstance(s, griffe.DocstringSectionText))
                 return "\n\n".join(prose), described
         return text, {}
+
+
+def _local_names(function: Callable[..., Any]) -> dict[str, Any]:
+    """The variables of the functions that are defining this one, which a hint in quotes may name."""
+    names: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame and "<locals>" in (qualified := getattr(function, "__qualname__", "")):
+        if qualified.startswith(f"{frame.f_code.co_qualname}."):
+            names = dict(frame.f_locals) | names
+        frame = frame.f_back
+    return names

@@ -114,6 +114,10 @@ class WriteTool(Tool[P, R]):
         """Register the function that takes this write back. It may run more than once, with one key."""
         reverse = Function(function)
         reverse.must_bind(["result", *self._names], f"The undo of {self.name}")
+        if "result" in reverse.parameters and "'writeOnly': True" in str(self.output.schema):
+            raise DefinitionError(
+                f"The undo of {self.name} takes a result with a secret, which is never stored."
+            )
         self.reverse = reverse
         return function
 

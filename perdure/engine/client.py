@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import builtins
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
@@ -76,8 +76,8 @@ class Client:
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
-        if session and record.uuid == new.uuid and can_answer:
-            record = await self._as_answer(record)
+        if session and record.uuid == new.uuid and can_answer and (asker := await self._answer(record)):
+            return asker
         return await self.launch(record)
 
     @overload
@@ -92,9 +92,8 @@ class Client:
         """See that a stored run has been started. Doing it twice does no harm."""
         if record.status == MERGED:
             run = await self.get(record.id)
-            text = (await asyncio.to_thread(self.app.store.content.value, record.input)).data
-            if not (await run.status()).has_ended:
-                await run.reply(text, question_id=record.reason, message_id=record.uuid)
+            with suppress(WrongState):
+                await self._deliver(run, record.uuid)
             return run
         if record.execution is None and record.ended_at is None:
             if record.session:
@@ -108,17 +107,30 @@ class Client:
             self._attributes = await search_attributes(self.temporal)
         return await asyncio.to_thread(launch.plan, self.app, record, self._attributes)
 
-    async def _as_answer(self, message: RunRecord) -> RunRecord:
+    async def _answer(self, message: RunRecord) -> Run[Any] | None:
+        """If a run of the message's session is asking, answer it with the message, and give that run."""
         runs = self.app.store.runs
         last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
-        if last and last.ended_at is None:
-            described = await describe(self.temporal, last.id)
-            if described and described.raw_description.workflow_extended_info.cancel_requested:
-                return message  # its question stays in the memo until a worker takes in the cancel
-            for question in (await Run(self, last).status()).questions[:1]:
-                if await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id):
-                    return message.model_copy(update={"status": MERGED, "reason": question.id})
-        return message
+        if last is None or last.ended_at is not None:
+            return None
+        run = Run[Any](self, last)
+        # A cancelled run's question stays in its memo until a worker takes in the cancel.
+        if await run.is_being_cancelled() or not (question := (await run.status()).question):
+            return None
+        answer = await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id)
+        try:
+            await self._deliver(run, answer)  # even another's, whose sender may have died before doing so
+        except WrongState:
+            if answer == message.uuid:
+                await asyncio.to_thread(runs.unmerge, answer)
+            return None
+        return run if answer == message.uuid else None
+
+    async def _deliver(self, run: Run[Any], uuid: str) -> None:
+        store = self.app.store
+        if answer := await asyncio.to_thread(store.runs.by_uuid, uuid):
+            text = (await asyncio.to_thread(store.content.value, answer.input)).data
+            await run.reply(text, question_id=answer.reason, message_id=uuid)
 
     async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
         """A run by its id. Given a `user`, other users' runs do not exist."""

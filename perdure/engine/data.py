@@ -32,6 +32,7 @@ class Outcome(Frozen):
     ref: str | None = None
     text: str = ""  # whole if it is the user's
     storage: str | None = None
+    over: str | None = None  # the storage that it began with, where an earlier call of the move changed that
     head: str | None = None
     label: str | None = None
 

@@ -55,6 +55,12 @@ class Run(Generic[Out]):
         """Temporal's view of it, if Temporal has one."""
         return await describe(self.client.temporal, self.id)
 
+    async def is_being_cancelled(self) -> bool:
+        described = await self.describe()
+        if described is None or described.close_time:
+            return False
+        return described.raw_description.workflow_extended_info.cancel_requested
+
     async def status(self) -> RunStatus:
         described = await self.describe()
         memo = Memo.model_validate(await described.memo() if described else {})

@@ -12,7 +12,7 @@ from uuid import uuid4
 from opentelemetry import propagate
 from pydantic import JsonValue, ValidationError
 from temporalio.client import Client
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from perdure.agents.agent import Agent
 from perdure.engine.activities.stack import Frame, Place
@@ -159,6 +159,13 @@ async def post(app: App, temporal: Client, record: RunRecord) -> None:
         )
 
 
+async def open_run_of(app: App, temporal: Client, turn: RunRecord) -> str | None:
+    """The id of the session's latest turn, if that is another than this one and is open."""
+    last = await asyncio.to_thread(app.store.runs.last_turn, turn.user, turn.session or "")
+    described = await describe(temporal, last.id) if last and last.uuid != turn.uuid else None
+    return described.id if described and not described.close_time else None
+
+
 async def open_turn(app: App, temporal: Client, uuid: str, mailbox: str) -> Launch | None:
     """A run's turn has come: let it go on from the session's conversation. None if it no longer needs one."""
     store = app.store
@@ -189,6 +196,9 @@ async def open_turn(app: App, temporal: Client, uuid: str, mailbox: str) -> Laun
 
         return draft.commit(open)[0]
 
+    waiting = await asyncio.to_thread(store.runs.by_uuid, uuid)
+    if waiting and waiting.execution is None and (other := await open_run_of(app, temporal, waiting)):
+        raise ApplicationError(f"{other} was rolled back, and has yet to end.")  # to be retried
     record = await asyncio.to_thread(remember)
     if record is None:
         return None

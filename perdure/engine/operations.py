@@ -90,11 +90,9 @@ async def rollback(run: Run[Any], to: int, messages_only: bool, dry_run: bool) -
     writes = await asyncio.to_thread(check)
     if not dry_run:
         described = await run.describe()
-        if (
-            described
-            and not described.close_time
-            and described.raw_description.workflow_extended_info.cancel_requested
-        ):
+        if record.session and (other := await launch.open_run_of(app, run.client.temporal, record)):
+            raise WrongState(f"{other} is open in the same session. Roll {run.id} back once that has ended.")
+        if await run.is_being_cancelled():
             raise WrongState(f"{run.id} is being cancelled. Roll it back once that has ended.")
         options = start_options(await run.client.plan((await run.client.get(run.id)).record))
         options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE

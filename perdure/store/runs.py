@@ -96,15 +96,19 @@ class Runs:
         begun = (runs.c.user == user, runs.c.session == session, runs.c.execution.is_not(None))
         return next(iter(self._where(*begun, limit=1)), None)
 
-    def merge(self, message: str, into: str, question: str) -> bool:
-        """Make a session's message the answer to a run's question, unless another message is."""
+    def merge(self, message: str, into: str, question: str) -> str:
+        """Make a session's message the answer to a question, unless another is. Gives the one that is."""
         with self.lock(into) as locked:
             answers = select(runs.c.uuid).filter_by(parent=into, status=MERGED, reason=question)
-            if locked.connection.scalar(answers):
-                return False
+            if other := locked.connection.scalar(answers):
+                return str(other)
             merged = {"parent": into, "status": MERGED, "reason": question, "ended_at": datetime.now(UTC)}
             locked.connection.execute(_UPDATE, {"this": message, **merged})
-            return True
+            return message
+
+    def unmerge(self, message: str) -> None:
+        with self.lock(message) as locked:
+            locked.update(parent=None, status="running", reason=None, ended_at=None)
 
     def end(self, run: RunRecord, status: str, reason: str | None, at: datetime | None) -> None:
         """Record the end of a run that could not do so itself, unless it has moved on since it was read."""

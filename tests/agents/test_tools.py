@@ -1,12 +1,14 @@
 import asyncio
 from decimal import Decimal
+from functools import partial
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from perdure import Agent, Context, subtask, tool, write_tool
 from perdure.agents.arguments import BadArguments, portable_name
+from perdure.agents.shapes import Shape
 from perdure.errors import DefinitionError, RunError
 from perdure.testing import call
 
@@ -134,3 +136,47 @@ def test_names_that_providers_refuse_become_ones_they_take_and_stay_apart():
     names = [portable_name(name) for name in ("a.b", "a_b", "a b", "x" * 100, "x" * 101, "")]
     assert len(set(names)) == len(names)
     assert names == [portable_name(name) for name in names]
+
+
+def test_a_default_need_not_fit_its_hint_and_a_partial_hides_what_it_binds():
+    def search(index: str, query: str, limit: int = None):  # noqa: RUF013
+        """Search."""
+        return index, query, limit
+
+    bound = tool(partial(search, index="public"))
+    assert (bound.name, list(bound.spec.parameters["properties"])) == ("search", ["query", "limit"])
+    stored = bound.arguments.parse('{"query": "q"}')
+    assert bound.invoke(bound.function, Context(), stored) == ("public", "q", None)
+
+
+def test_a_hint_in_quotes_may_name_a_local_class():
+    class Local(BaseModel):
+        n: int
+
+    @tool
+    def use(value: "Local") -> "Local": ...
+
+    assert use.arguments.load({"value": {"n": 1}}) == {"value": Local(n=1)}
+
+
+def test_a_value_that_the_store_would_hand_back_as_another_is_refused():
+    cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+
+    class Approved(BaseModel):
+        n: int
+
+    class Rejected(BaseModel):
+        n: int
+
+    @write_tool
+    def send(amount: cents) -> SecretStr: ...
+
+    with pytest.raises(DefinitionError, match="parameter of send changes each time"):
+        send.arguments.parse('{"amount": 20}')
+    with pytest.raises(DefinitionError, match="result with a secret"):
+        send.undo(lambda result: None)
+    with pytest.raises(DefinitionError, match="holds a secret"):
+        Shape(dict[str, SecretStr], "node").check({"token": SecretStr("abc")})
+    with pytest.raises(DefinitionError, match="a Rejected would be read back as a Approved"):
+        Shape(list[Approved | Rejected], "node").check([Rejected(n=1)])
+    assert sorted(Shape(set[int], "node").check({8, 0, 16})) == [0, 8, 16]

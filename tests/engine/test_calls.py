@@ -12,7 +12,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Attachment, Context, Graph, ToolError, subtask, tool, write_tool
+from perdure import Agent, Attachment, Context, Graph, Key, ToolError, subtask, tool, write_tool
 from perdure.errors import RunError
 from perdure.messages import AssistantMessage, ToolCall, ToolResult
 from perdure.testing import ScriptedModel, call, finish, say
@@ -357,3 +357,17 @@ async def test_images_reach_the_model_as_input_and_in_results(perdure):
     assert [file for m in last.messages for file in getattr(m, "attachments", ())] == [given, taken]
     assert "aGk=" not in results(last)[0].text
     assert_valid_for_every_provider(last)
+
+
+def test_writes_in_one_reply_see_each_others_storage(perdure):
+    spent = Key("spent", int, 0)
+
+    @write_tool
+    def spend(ctx: Context, amount: int) -> int:
+        ctx.set(spent, ctx.get(spent) + amount)
+        return ctx.get(spent)
+
+    there_and_back = [call(spend, amount=3), call(spend, amount=4), call(spend, amount=-7)]
+    model = ScriptedModel(call(spend, amount=1), there_and_back, call(spend, amount=0), "done")
+    perdure.run(Agent("a", tools=[spend]), "go", model)
+    assert [result.text for result in results(model.requests[-1])] == ["1", "4", "8", "1", "1"]

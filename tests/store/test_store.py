@@ -213,5 +213,5 @@ def test_a_wrong_url_or_a_store_that_is_down_says_so_without_the_password():
     with pytest.raises(SetupError, match="must look like sqlite:///FILE"):
         Store("store.db")
     with pytest.raises(Unreachable, match=r"postgresql.*does not answer") as error:
-        Store("postgres://ada:hunter22@127.0.0.1:1/agents").runs.get("r")
+        Store("postgres://ada:hunter22@127.0.0.1:1/agents?password=hunter22").runs.get("r")
     assert "hunter22" not in str(error.value)

@@ -10,7 +10,7 @@ from perdure.agents.tools import TIMEOUT
 from perdure.engine.activities.stack import Place
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Pause
-from perdure.engine.activities.turns import SUMMARY, told
+from perdure.engine.activities.turns import SUMMARY, pause_if_unsettled, told
 from perdure.engine.data import ENDINGS, Action, Order, Outcome, Plan, State
 from perdure.messages import UserMessage
 from perdure.store.checkpoints import Checkpoint
@@ -79,6 +79,7 @@ def _target(step: Step, order: Order, journal: list[Write]) -> Target:
             raise Pause(f"The run has no checkpoint {order.checkpoint}. Roll back to another, or cancel.")
         since, state = point.step, State.model_validate(point.state)
     if order.messages_only:
+        pause_if_unsettled(step)
         # Not where the run started, which for a fork is in mid-strategy.
         root = Place(**step.draft.get(state.place).data).frames[0].model_copy(update={"position": None})
         return Target(None, State(place=step.draft.put(Place(frames=(root,))), head=state.head), point)

@@ -6,6 +6,7 @@ from perdure.agents.arguments import BadArguments
 from perdure.agents.leaves import Ask, CodeNode, Sleep, ToolNode
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
+from perdure.agents.tools import seconds
 from perdure.engine.activities import branches
 from perdure.engine.activities.gates import screen, screen_replies
 from perdure.engine.activities.stack import Stack, read, write
@@ -15,6 +16,7 @@ from perdure.engine.activities.turns import (
     SUMMARY,
     absorb,
     count_step,
+    pause_if_unsettled,
     question,
     take_turn,
     told,
@@ -119,8 +121,8 @@ class Router:
                     kind="ask", step=id, name=node.name, question=question(step, id, input, node.timeout)
                 )
             case Sleep():
-                seconds = input if isinstance(input, float) else input.total_seconds()
-                action = Action(kind="sleep", step=id, name=node.name, seconds=max(seconds, 0.001))
+                length = input if isinstance(input, float) else input.total_seconds()
+                action = Action(kind="sleep", step=id, name=node.name, seconds=seconds(max(length, 0.001)))
             case _:
                 raise Pause(f"{node.name} is a kind of node that Perdure cannot run.")
         return Move(state=step.state, actions=(action,))
@@ -143,7 +145,9 @@ class Router:
         if outcome.kind == "halt":
             return outcome
         if outcome.failed:
-            return self.follow(outer.rescue(position, Fail(text), step))
+            rescued = outer.rescue(position, Fail(text), step)
+            pause_if_unsettled(step)
+            return self.follow(rescued)
         output = read(step.draft, inner.node.output, outcome.ref, f"output of {inner.node.name}")
         return self.follow(outer.proceed(position, output, step))
 

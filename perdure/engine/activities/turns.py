@@ -10,9 +10,10 @@ from pydantic import JsonValue
 from perdure.agents.tools import Tool, WriteTool
 from perdure.engine.activities.gates import screen
 from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Halt
+from perdure.engine.activities.trouble import Halt, Pause
 from perdure.engine.data import Action, Move, Outcome, Question
 from perdure.messages import AssistantMessage, ToolResult
+from perdure.store.journal import UNSETTLED
 from perdure.store.runs import Locked
 from perdure.text import printable
 
@@ -47,13 +48,15 @@ def record(step: Step, actions: int, locked: Locked) -> None:
 def absorb(step: Step) -> None:
     """Take in what the last actions changed, and inside a subtask give each call its result."""
     outcomes = step.job.outcomes
-    before = step.storage(step.state.storage)
-    storage = dict(before)
+    storage = step.storage(step.state.storage)
     for outcome in outcomes:
-        changed = step.storage(outcome.storage).items()
+        before, changed = (
+            step.storage(outcome.over or step.state.storage),
+            step.storage(outcome.storage).items(),
+        )
         storage |= {key: value for key, value in changed if before.get(key, ...) != value}
         step.label = outcome.label or step.label
-    if storage != before:
+    if storage != step.storage(step.state.storage):
         step.update(storage=step.draft.put(storage))
         step.ctx.storage = storage
     if step.state.progress and outcomes:
@@ -91,6 +94,17 @@ def told(step: Step, outcome: Outcome | None) -> str:
             else "No answer came in time."
         )
     return step.text_of(outcome.ref) if outcome.ref else outcome.text
+
+
+def pause_if_unsettled(step: Step) -> None:
+    """Work that was stopped may not be tried again while one of its writes may have landed."""
+    branch = step.id.rpartition(".")[0]
+    for write in step.store.journal.of(step.run.uuid):
+        if write.state in UNSETTLED and (not branch or write.step.startswith(f"{branch}.")):
+            raise Pause(
+                f"The outcome of {write.tool} (step {write.step}) is unknown, and going on might repeat it. "
+                "Check whether it took effect, then resolve that step as done or not done."
+            )
 
 
 def count_step(step: Step) -> None:

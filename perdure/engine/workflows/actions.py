@@ -83,16 +83,19 @@ class Actor:
     async def perform(self, move: Move) -> tuple[Outcome, ...]:
         """Neighbouring reads run together, and so do branches. The rest runs in order, up to a failure."""
         outcomes: list[Outcome] = []
+        storage = None
         for _, group in groupby(move.actions, lambda a: a.kind if a.kind in ("read", "branch") else a.step):
             actions = list(group)
             if actions[0].kind == "branch":
                 outcomes += await self._branches(actions, move.at_once)
             else:
-                acts = (self.act(action, move.state) for action in actions)
+                state = move.state.model_copy(update={"storage": storage}) if storage else move.state
+                acts = (self.act(action, state) for action in actions)
                 for outcome in await asyncio.gather(*acts, return_exceptions=True):
                     if isinstance(outcome, BaseException):
                         raise outcome
-                    outcomes.append(outcome)
+                    outcomes.append(outcome.model_copy(update={"over": storage}) if storage else outcome)
+                storage = outcomes[-1].storage or storage
             if any(outcome.failed for outcome in outcomes):
                 break
         return tuple(outcomes)

@@ -34,10 +34,12 @@ class RunWorkflow:
         )
         self.desk = BranchDesk(carry) if carry.root else Desk(carry)
         self.actor = Actor(carry, self.desk)
+        self.signalled_at = 0  # the history's length then
 
     async def loop(self) -> Order:
         """Go forward, turn by turn, until there is an order to end or to go back."""
         while True:
+            await self.let_cancel_in()
             self.take(self.desk.take_order())
             if self.order and self.carry.root:
                 return self.order  # only the root undoes
@@ -110,14 +112,22 @@ class RunWorkflow:
         self.step += 1
         return f"{self.carry.prefix}{self.step}"
 
-    def continue_as_new_if_long(self) -> None:
-        info, desk = workflow.info(), self.desk
+    def is_long(self) -> bool:
+        info = workflow.info()
         # Temporal only shows a run as cancelled in the execution that was asked, so that one stays if it can.
         is_cancelled = workflow.cancellation_reason() is not None
         is_long = info.get_current_history_length() > self.carry.history_events and not is_cancelled
-        if is_long or info.is_continue_as_new_suggested():
+        return is_long or info.is_continue_as_new_suggested()
+
+    async def let_cancel_in(self) -> None:
+        """The SDK runs what a signal wakes before it tells of a cancel in the same workflow task."""
+        if self.is_long() and self.signalled_at == workflow.info().get_current_history_length():
+            await workflow.sleep(0.001)
+
+    def continue_as_new_if_long(self) -> None:
+        if self.is_long():
             now = {"state": self.state, "step": self.step, "outcomes": self.outcomes, "order": self.order}
-            mail = {name: tuple(getattr(desk, name)) for name in ("inbox", "held", "unread", "seen")}
+            mail = {name: tuple(getattr(self.desk, name)) for name in ("inbox", "held", "unread", "seen")}
             workflow.continue_as_new(self.carry.model_copy(update=now | mail))
 
     async def watch(self, deadline: datetime) -> None:
@@ -149,4 +159,5 @@ class RunWorkflow:
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        self.signalled_at = workflow.info().get_current_history_length()
         dispatch(self.desk, name, args)
