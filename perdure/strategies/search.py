@@ -101,5 +101,5 @@ def _key(value: object) -> Hashable:
         case list() | tuple():
             return tuple(map(_key, value))
         case _ if is_dataclass(value):
-            return type(value), _key([getattr(value, field.name) for field in fields(value)])
+            return _key({field.name: getattr(value, field.name) for field in fields(value)})
     return value

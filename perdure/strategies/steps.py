@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
 from perdure.agents.context import Context
@@ -18,7 +19,11 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 P = ParamSpec("P")
 
-SLEEP = Sleep()
+# Every pass over a function asks for these again, and building a node costs far more than the pass.
+_sleep = Sleep()
+_ask = lru_cache(256)(Ask)
+_tool_node: Callable[[Tool[..., Any]], Node[Any, Any]] = lru_cache(256)(ToolNode)
+_checkpoint = lru_cache(256)(checkpoint)
 
 
 @dataclass(frozen=True)
@@ -71,19 +76,19 @@ class Steps:
         named = dict(zip(tool.function.parameters, args, strict=False))
         if len(named) < len(args) or named.keys() & kwargs.keys():
             raise DefinitionError(f"steps.call: {tool.name} takes ({', '.join(tool.function.parameters)}).")
-        return await Wish(ToolNode(tool), named | kwargs)
+        return await Wish(_tool_node(tool), named | kwargs)
 
     async def ask(self, question: str, *, timeout: Duration | None = None) -> str:
         """The user's answer. If `timeout` passes first, this raises `Fail`."""
-        return await self.run(Ask(timeout=timeout), question)
+        return await self.run(_ask(timeout=timeout), question)
 
     async def sleep(self, duration: Duration) -> None:
         """Wait without holding a process."""
-        await self.run(SLEEP, duration)
+        await self.run(_sleep, duration)
 
     async def checkpoint(self, label: str) -> None:
         """Label this point, to roll back or fork to."""
-        await self.run(checkpoint(label, bool), True)
+        await Wish(_checkpoint(label, bool), True)
 
     def note(self, text: str) -> None:
         """Add a line to the run's events, once."""
