@@ -34,7 +34,7 @@ async def support(
 
 @api.router.post("/generate")
 async def generate(body: Message, caller: Caller, idempotency_key: IdempotencyKey = None) -> RunView[Answer]:
-    """One answer from the community bot. A violation gives a result that is `flagged`, with its categories."""
+    """One answer from the community bot. A violation gives a `flagged` result, with its categories."""
     run = await api.start(community_bot, body, caller, key=idempotency_key)
     return await api.view(run, caller, WAIT)
 

@@ -76,8 +76,8 @@ async def connect(app: App, progress: Progress | None = None) -> Connection:
     except (RuntimeError, ValueError) as error:
         secured = ", check the TEMPORAL_TLS_ settings and the API key" if config.get("tls") else ""
         raise Unreachable(
-            f"Temporal does not answer at {config['target_host']}. Start it{secured}, or unset TEMPORAL_ADDRESS "
-            f"to use the embedded one. ({preview(str(error), 400)})"
+            f"Temporal does not answer at {config['target_host']}. Start it{secured}, "
+            f"or unset TEMPORAL_ADDRESS to use the embedded one. ({preview(str(error), 400)})"
         ) from None
     return Connection(temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
 

@@ -16,7 +16,7 @@ from perdure.app import App
 from perdure.engine.client import Client
 from perdure.engine.handle import Run
 from perdure.engine.health import readiness
-from perdure.errors import InputError, NotFound, WrongState
+from perdure.errors import InputError, NotFound, Unreachable, WrongState
 from perdure.http import agents, events, operators, runs
 from perdure.http.auth import Authenticator, BearerJWT, Identity, this_machine
 from perdure.http.guard import Json, guarded
@@ -135,7 +135,10 @@ class Api:
 
         @server.get("/readyz", include_in_schema=False)
         async def ready() -> PlainTextResponse:
-            status, text = await readiness(self.app, (await self.client()).temporal)
+            try:
+                status, text = await readiness(self.app, (await self.client()).temporal)
+            except Unreachable:
+                status, text = 503, "Temporal does not answer."
             return PlainTextResponse(text, status)
 
         return server

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,13 +49,13 @@ class BearerJWT:
             )
         if self.secret and len(self.secret) < SHORTEST_SECRET:
             raise SetupError(
-                f"A JWT secret needs {SHORTEST_SECRET} characters or more. Make one with: openssl rand -hex 32"
+                f"A JWT secret needs {SHORTEST_SECRET} characters or more. Make one: openssl rand -hex 32"
             )
         if self.jwks_url and not self.jwks_url.startswith(("https://", "http://")):
             raise SetupError("The JWKS URL must begin with https:// or http://.")
         if self.jwks_url and not self.audience:
             raise SetupError(
-                "A JWKS URL needs an audience (PERDURE_JWT_AUDIENCE), or tokens meant for other services pass."
+                "A JWKS URL needs an audience (PERDURE_JWT_AUDIENCE), or other services' tokens pass."
             )
 
     @classmethod
@@ -100,7 +101,8 @@ async def this_machine(request: Request) -> Identity:
     is_relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-real-ip"))
     # A web page can reach loopback too: from its own origin, or by pointing its own name at it.
     is_from_a_page = headers.get("origin", f"http://{host}") != f"http://{host}"
-    is_local = request.client and is_loopback(request.client.host) and is_loopback(request.url.hostname or "")
+    name = re.sub(r":\d+$", "", host).strip("[]")
+    is_local = request.client and is_loopback(request.client.host) and is_loopback(name)
     if is_relayed or is_from_a_page or not is_local:
         raise HTTPException(
             403, "Without authentication, only programs on this machine are served. Set PERDURE_JWT_SECRET."

@@ -25,7 +25,7 @@ class Json(JSONResponse):
 
 
 def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]:
-    """A route class: unlike a dependency it runs before the body is read, and needs nothing of the backend."""
+    """A route class, since a dependency would run only after the body has been read."""
 
     async def admit(request: Request) -> Identity:
         caller = await authenticate(request)

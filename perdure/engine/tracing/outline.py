@@ -6,6 +6,7 @@ stored, and the store takes an event only once.
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from opentelemetry import trace
 from opentelemetry.trace import Span
@@ -51,7 +52,7 @@ class Outline:
     def _end_open_nodes(self, frames: Sequence[Frame], at: datetime) -> None:
         """Those that a cancel, a limit or a rollback has cut short, in the run or in its branches."""
         opened = {e.visit: (e.node, _within(e), e.at) for e in self._in_lap("node_started")}
-        for outer, frame in zip(frames, frames[1:], strict=False):  # a rollback or a fork begins inside these
+        for outer, frame in pairwise(frames):  # a rollback or a fork begins inside these
             opened.setdefault(frame.visit, (frame.name, outer.visit, frame.since or at))
         for visit in opened.keys() - {ROOT} - {event.visit for event in self._in_lap("node_ended")}:
             span = self._node(visit, *opened[visit])

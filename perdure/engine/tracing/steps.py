@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from itertools import pairwise
 
 from opentelemetry import trace
@@ -15,6 +15,7 @@ from perdure.engine.host import announced
 from perdure.engine.tracing import ids, meters
 from perdure.engine.tracing.calls import tool_call
 from perdure.engine.tracing.outline import BOUNDARIES, ROOT, Outline
+from perdure.errors import Unreachable
 from perdure.events import Event
 
 
@@ -44,7 +45,8 @@ async def observed(step: Step) -> AsyncIterator[None]:
             meters.count(event)
         if outline and any(event.kind in ("node_ended", *BOUNDARIES) for event in stored):
             agents = {b.frame.visit: b.agent.name for a, b in pairwise(step.stack) if a.agent is not b.agent}
-            await asyncio.to_thread(outline.write, stored, frames, agents)
+            with suppress(Unreachable):  # a lost span is no reason to take the step again
+                await asyncio.to_thread(outline.write, stored, frames, agents)
 
 
 @contextmanager

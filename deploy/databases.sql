@@ -1,0 +1,5 @@
+CREATE DATABASE temporal;
+CREATE DATABASE temporal_visibility;
+CREATE DATABASE perdure;
+CREATE DATABASE bank;
+CREATE DATABASE community;
