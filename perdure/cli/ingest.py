@@ -59,4 +59,9 @@ async def ingest(
         names = ", ".join(file.name for file in done.skipped[:SHOWN]) + (
             ", ..." if done.skipped[SHOWN:] else ""
         )
-        screen.aside((f"Skipped {screen.count(len(done.skipped), 'file')} of other kinds: {names}", "yellow"))
+        screen.aside(
+            (
+                f"Skipped {screen.count(len(done.skipped), 'file')}, empty or of another kind: {names}",
+                "yellow",
+            )
+        )

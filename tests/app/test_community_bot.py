@@ -187,6 +187,7 @@ def test_the_weekly_digest_is_sent_unless_it_is_flagged(perdure):
     assert "Jazz night" in digest
     assert private("sam") == [digest]
     assert weekly_digest.withholds
+    assert RULES_ONLY in perdure.info.notes
 
 
 def test_the_app_imports_no_optional_part():

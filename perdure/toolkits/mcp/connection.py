@@ -36,6 +36,9 @@ def process(command: Sequence[str], env: Mapping[str, str], cwd: str | Path | No
 
 
 def http(url: str, headers: Mapping[str, str]) -> Transport:
+    # A token read from a file ends in a newline, and httpx's complaint about that would quote the token.
+    headers = {name: value.strip() for name, value in headers.items()}
+
     async def note_outage(response: httpx2.Response) -> None:
         # The SDK would report these like any refusal, without their status.
         if response.status_code in (429, 502, 503, 504):
@@ -78,7 +81,7 @@ class Connection:
             detail = preview(str(cause.__cause__ or "") or str(cause) or type(cause).__name__)
             if is_passing:
                 raise ServerDown(f"The MCP server {self._name} does not answer: {detail}") from None
-            check = "URL and headers" if self._is_remote else "command, and what it wrote to the worker's log"
+            check = "URL and headers" if self._is_remote else "command, and what it wrote to standard error"
             raise SetupError(
                 f"The MCP server {self._name} cannot be used ({detail}). Check its {check}."
             ) from None

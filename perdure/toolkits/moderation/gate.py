@@ -61,7 +61,7 @@ class Moderation(Gate):
         if len(text) > LIMIT:
             raise Fail(f"The {stage} has {len(text):,} characters, and moderation takes {LIMIT:,} at most.")
         whole, asked = Assessment(), []
-        for moderator in self.moderators or await self._defaults(ctx, stage):
+        for moderator in self.moderators or await self._defaults(ctx):
             found = await self._assess(moderator, encodable(text), stage)
             verdict = f"flagged for {', '.join(found.categories)}" if found.flagged else "passed"
             data = {"key": content_id(ascii(text)), "stage": stage, **found.model_dump(mode="json")}
@@ -106,11 +106,10 @@ class Moderation(Gate):
         if stage in self.on and (found := await self.screen(ctx, text, stage)).flagged:
             raise Fail(f"Moderation flagged the {stage} for {', '.join(found.categories)}.")
 
-    async def _defaults(self, ctx: Context, stage: Stage) -> list[Moderator]:
+    async def _defaults(self, ctx: Context) -> list[Moderator]:
         if model := await asyncio.to_thread(configured):  # which may import an SDK
             return [Rules(), model]
-        if stage == "input":
-            ctx.note(RULES_ONLY)
+        ctx.services.notice(RULES_ONLY)
         return [Rules()]
 
     async def _assess(self, moderator: Moderator, text: str, stage: Stage) -> Assessment:

@@ -20,7 +20,7 @@ class Ingested(Frozen):
     added: int  # passages
     unchanged: int
     removed: int
-    skipped: tuple[Path, ...]  # files of other kinds
+    skipped: tuple[Path, ...]  # empty files, and those of other kinds
 
 
 async def ingest(
@@ -65,8 +65,8 @@ def _find(root: Path) -> tuple[list[Path], tuple[Path, ...]]:
         raise InputError(f"There is no file or folder {root}.")
     inside = (file for file in root.rglob("*") if not any(p[0] == "." for p in file.relative_to(root).parts))
     files = sorted(filter(Path.is_file, inside if root.is_dir() else [root]))
-    documents = [file for file in files if file.suffix.lower() in SUFFIXES]
-    return documents, tuple(file for file in files if file.suffix.lower() not in SUFFIXES)
+    documents = [file for file in files if file.suffix.lower() in SUFFIXES and file.stat().st_size]
+    return documents, tuple(sorted({*files} - {*documents}))
 
 
 def _read(file: Path, user: str) -> list[Passage]:

@@ -31,7 +31,7 @@ class Recall(Gate):
         embedder: str | Embedder | None = None,
         *,
         limit: int = 5,
-        threshold: float = 0.25,
+        threshold: float = 0.2,
         conversations: bool = True,
     ) -> None:
         """

@@ -1,6 +1,7 @@
 """Cutting a text into passages that are short enough to embed."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from perdure.text import encodable
@@ -24,7 +25,8 @@ def split(text: str) -> list[str]:
 
 
 def storable(text: str) -> str:
-    return encodable(text).replace("\0", " ")
+    """One spelling for texts that look alike, and nothing that a database refuses."""
+    return re.sub("[\0\N{NO-BREAK SPACE}]", " ", unicodedata.normalize("NFC", encodable(text)))
 
 
 def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
