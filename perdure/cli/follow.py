@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from perdure.cli import keyboard, screen, shell, words
 from perdure.cli.feed import Feed
 from perdure.cli.invocation import Exit, command
-from perdure.errors import WrongState
+from perdure.errors import Unreachable, WrongState
 
 if TYPE_CHECKING:
     from perdure.engine.handle import Run
@@ -111,11 +112,19 @@ class Follower:
         if text is None or self._asking is None:
             return False
         with suppress(WrongState):  # it has just ended, as the next status will show
-            await self.run.reply(text, question_id=self._asking.id)
+            await self._deliver(text, self._asking.id)
         self.feed.typed.append(text)
         self._answered.add(self._asking.id)
         self._asking = self._typing = None
         return True
+
+    async def _deliver(self, text: str, question: str) -> None:
+        """What was typed outlasts an outage. Its id makes it count once, however often it is sent."""
+        id = uuid4().hex
+        while True:
+            with suppress(Unreachable):
+                return await self.run.reply(text, question_id=question, message_id=id)
+            await asyncio.sleep(shell.LOOKOUT)
 
     async def _stop_typing(self) -> None:
         if typing := self._typing:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import signal
 import socket
 import threading
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +34,23 @@ async def connect() -> Client:
 
     app = load_app()
     configure_telemetry()
+    _forward_sdk_logs()
     with screen.progress() as progress:
         return await Client.connect(app, progress)
+
+
+@cache
+def _forward_sdk_logs() -> None:
+    """The SDK's native core would print each retry of an outage straight into the command's output."""
+    from temporalio import runtime
+
+    logger = logging.getLogger("temporalio.core")
+    forwarded = runtime.LoggingConfig(
+        runtime.LoggingConfig.default.filter, runtime.LogForwardingConfig(logger)
+    )
+    with suppress(RuntimeError):  # the app has made a runtime of its own
+        runtime.Runtime.set_default(runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=forwarded)))
+        logger.addHandler(logging.NullHandler())
 
 
 async def find(id: str) -> Run[Any]:
@@ -60,15 +77,18 @@ async def fetch_model(chosen: str | None) -> None:
 @asynccontextmanager
 async def working(client: Client) -> AsyncIterator[None]:
     """Host a worker if Temporal is the embedded one. If it is not, say so when nobody else does."""
+    lookout = asyncio.create_task(_look_out(client))
+    try:
+        async with _hosting(client) if client.is_embedded else nullcontext():
+            yield
+    finally:
+        lookout.cancel()
+
+
+@asynccontextmanager
+async def _hosting(client: Client) -> AsyncIterator[None]:
     from perdure.telemetry import configure_logging
 
-    if not client.is_embedded:
-        lookout = asyncio.create_task(_look_out(client))
-        try:
-            yield
-        finally:
-            lookout.cancel()
-        return
     configure_logging(client.app.settings.log_level, log_file(client))
     loop, slow = asyncio.get_running_loop(), None
     if (task := asyncio.current_task()) and threading.current_thread() is threading.main_thread():
@@ -122,11 +142,12 @@ async def warn_if_idle(run: Run[Any]) -> None:
 async def _look_out(client: Client) -> None:
     queue, told = client.app.settings.task_queue, ""
     idle = f"No worker polls the queue {queue}, so this waits. Start one with: {command('worker')}"
+    restart = f" Start it again with: {command('server', 'start')}" if client.is_embedded else ""
     while True:
         try:
-            trouble = "" if await workers(client) else idle
+            trouble = "" if await workers(client) or client.is_embedded else idle
         except Unreachable:
-            trouble = "Temporal does not answer. This waits until it does."
+            trouble = f"Temporal does not answer, so this waits.{restart}"
         except PerdureError:  # this user may not ask
             return
         if trouble and trouble != told:

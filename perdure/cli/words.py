@@ -32,10 +32,10 @@ def dollars(amount: Decimal | None) -> str:
 
 
 def cost(total: Cost) -> str:
-    calls = screen.count(total.calls, "model call")
-    return (
-        f"{calls}, {screen.count(total.tokens, 'token')}, {dollars(total.dollars)}" if total.calls else calls
-    )
+    if not total.calls:
+        return "nothing charged"
+    calls, tokens = screen.count(total.calls, "model call"), screen.count(total.tokens, "token")
+    return f"{calls}, {tokens}, {dollars(total.dollars)}"
 
 
 def write(made: WriteInfo) -> list[screen.Part]:
