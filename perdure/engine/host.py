@@ -107,5 +107,7 @@ class Host:
 async def _awaited(awaitable: Awaitable[T]) -> T:
     try:
         return await awaitable
-    except SystemExit as error:
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():  # by us, not by the user's code
+            raise
         raise RuntimeError(f"raised {error!r}") from None
