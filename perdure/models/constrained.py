@@ -80,6 +80,9 @@ class _Turn:
             call = await self._call(tools[name], last_resort)
             if call and (last_resort or not self.script.repeats(call)):
                 return AssistantMessage(calls=(call,))
+            if not call:  # or the model would go on to report it as done
+                note = f"{name} was not done: nothing was found that fits the request."
+                self.script.messages.append(UserMessage(text=note))
             names.remove(name)
 
     async def _next(self, names: list[str]) -> str:

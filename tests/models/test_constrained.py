@@ -147,6 +147,7 @@ async def test_no_id_is_forced_on_a_model_when_none_fits(wish, declining):
     messages = [task(wish), *did("list_orders", ORDERS)]
     assert await next_call(Constrained(inner), messages) == ("finish", {"solved": False})
     assert "track" not in inner.choices(-2, "name")
+    assert inner.requests[-1].messages[-3].text.startswith("track was not done")
 
 
 async def test_ids_and_answers_from_an_earlier_node_count():
