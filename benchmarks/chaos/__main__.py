@@ -68,7 +68,9 @@ async def storm(client, customers, kinds, faults, random, at_once):
             await seats.acquire()
             if stop.is_set():
                 break
-            tasks.create_task(customer.visit(client, faults)).add_done_callback(lambda _: seats.release())
+            faults.open_runs.add(visit := tasks.create_task(customer.visit(client, faults)))
+            visit.add_done_callback(faults.open_runs.discard)
+            visit.add_done_callback(lambda _: seats.release())
             loads.append(os.getloadavg()[0])
             while struck < number * len(kinds) // len(customers):
                 await faults.start(kinds[struck], Random(random.random()), tasks)

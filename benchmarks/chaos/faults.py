@@ -7,7 +7,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 APP = "benchmarks.chaos.app:app"
-AIM = 10  # seconds to wait for a worker to reach a point, before striking one wherever it is
 
 # In a list of faults each kind comes this often.
 KINDS = {
@@ -38,6 +37,7 @@ class Faults:
         self.outside, self.workers = outside, workers
         self.servers = {"temporal": temporal, "database": postgres}
         self.done: list[Fault] = []
+        self.open_runs = set()
         self._turns = defaultdict(asyncio.Lock)
 
     async def start(self, kind, random, tasks):
@@ -78,10 +78,10 @@ class Faults:
             await asyncio.sleep(0.2)
 
     async def aim(self, kind):
-        """The worker that has signalled itself at a point, if one gets there."""
-        folder, end = self.outside.folder, time.monotonic() + AIM
+        """The worker that has signalled itself at a point, if one gets there before the runs are over."""
+        folder = self.outside.folder
         (trap := folder / kind).touch()
-        while trap.exists() and time.monotonic() < end:
+        while trap.exists() and self.open_runs:
             await asyncio.sleep(0.05)
         trap.unlink(missing_ok=True)
         for sprung in folder.glob("sprung-*"):

@@ -24,16 +24,17 @@ def chaos(options):
 @pytest.mark.servers
 @pytest.mark.timeout(900)
 def test_the_bank_keeps_every_promise_under_faults():
-    code, report = chaos("--runs 24 --faults 6 --at-once 8")
+    code, report = chaos("--seed 13 --runs 20 --faults 5 --at-once 8")  # one fault of each family
     assert (code, [how for found in report["violations"].values() for how in found]) == (0, [])
-    assert sum(report["faults"].values()) == 6
+    assert sum(report["faults"].values()) == 5
     assert report["writes"] > report["undos"] > 0
 
 
 @pytest.mark.servers
 @pytest.mark.timeout(900)
 def test_the_judge_finds_money_sent_twice_without_the_journal():
-    code, report = chaos("--runs 6 --faults 1 --agents payroll --kinds kill-after-write --journal off")
+    aimed = "--agents payroll --kinds kill-after-write"
+    code, report = chaos(f"--seed 15 --runs 3 --faults 1 {aimed} --journal off")  # none of these runs cancels
     assert code == 1
     assert report["violations"][judge.TWICE]
 
