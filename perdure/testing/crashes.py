@@ -141,8 +141,9 @@ class Trial:
             with runs.lock(uuid) as locked:
                 yield locked
                 if is_due and self.point and self.point.moment == UNSTORED:
-                    if (write := app.store.journal.get(locked, here[0])) and write.state == "done":
-                        self.lost[write.step] = write.receipt and write.receipt.result
+                    write = app.store.journal.get(locked, here[0])
+                    if write and write.state == "done" and write.receipt:
+                        self.lost[write.step] = write.receipt.result
                     self.crash()
             if is_due:
                 self.crash()
