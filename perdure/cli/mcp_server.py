@@ -58,8 +58,8 @@ class AgentServer:
         self.server: Server[Any] = Server("perdure", on_list_tools=self._list, on_call_tool=self._call)
 
     async def serve_stdio(self) -> None:
-        async with stdio_server() as streams:
-            await self.server.run(*streams, self.server.create_initialization_options())
+        async with stdio_server() as (read, write):
+            await self.server.run(read, write, self.server.create_initialization_options())
 
     async def serve_http(self, port: int, announce: Callable[[str], None]) -> None:
         try:

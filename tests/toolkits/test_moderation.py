@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from perdure import Agent, Ask, Graph, ask_user, model_call, node, tool
 from perdure.errors import DefinitionError, ModelError, ModelUnavailable, RunError, SetupError
+from perdure.models.ollama import Ollama
 from perdure.testing import ScriptedModel, call, say
 from perdure.toolkits.moderation import Assessment, LlamaGuard, Moderation, Moderator, OpenAIModerator, Rules
 from perdure.toolkits.moderation import audit as audit_log
@@ -122,7 +123,12 @@ async def test_anything_but_a_verdict_from_llama_guard_is_an_error(reply):
 
 
 @pytest.mark.ollama
-async def test_a_real_model_that_is_no_moderator_pauses_the_run(perdure, smollm):
+async def test_a_real_model_that_is_no_moderator_pauses_the_run(perdure, smollm, monkeypatch):
+    def on_one_thread(self, request, body=Ollama.body):  # on a busy machine, several take minutes
+        made = body(self, request)
+        return made | {"options": made["options"] | {"num_thread": 1}}
+
+    monkeypatch.setattr(Ollama, "body", on_one_thread)
     url, name = smollm
     agent, model = Agent("a", moderation=Moderation(LlamaGuard(name, base_url=url))), ScriptedModel("hi")
     async with perdure.client(agent, model=model) as client:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictBool, ValidationError
+from pydantic import Field, JsonValue, StrictBool, ValidationError
 
 from perdure.errors import ModelError, SetupError
 from perdure.messages import Frozen, UserMessage
@@ -15,6 +15,7 @@ from perdure.models.base import ModelParams, Request
 Stage = Literal["input", "reply", "question", "output"]
 """Inputs and replies are the user's words; questions and outputs are the agent's."""
 
+TIMEOUT = 240  # seconds; within the limit of the step that screens an input
 HAZARDS = {
     "S1": "violent-crimes",
     "S2": "non-violent-crimes",
@@ -100,10 +101,9 @@ class LlamaGuard(Moderator):
 
     async def assess(self, text: str, stage: Stage) -> Assessment:
         # It judges the last turn as its speaker's, whereas the adapter ends every request with the user's.
-        turn = {"role": "user" if stage in ("input", "reply") else "assistant", "content": text}
-        params = ModelParams.model_validate(
-            {"temperature": 0, "max_tokens": 60, "extra": {"messages": [turn]}}
-        )
+        speaker = "user" if stage in ("input", "reply") else "assistant"
+        turn: JsonValue = {"role": speaker, "content": text}
+        params = ModelParams(temperature=0, max_tokens=60, timeout=TIMEOUT, extra={"messages": [turn]})
         response = await self._model.complete(Request(messages=[UserMessage(text=text)], params=params))
         verdict, *codes = re.split(r"[\s,]+", response.message.text.strip().upper())
         is_whole = response.stop == "end" and set(codes) <= HAZARDS.keys()
