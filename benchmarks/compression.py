@@ -1,7 +1,7 @@
 """Tokens saved and facts kept by each method of compression, on made-up bank conversations.
 
     python benchmarks/compression.py --model anthropic:claude-haiku-5-5
-    python benchmarks/compression.py --model local:HuggingFaceTB/SmolLM2-1.7B-Instruct --turns 10 --seeds 1
+    python benchmarks/compression.py --model ollama:llama3.2 --turns 20 --seeds 1 --max-tokens 400
 
 A fact is kept if its value is still in the conversation, in any letter case. That does not show that the
 notes say the right thing about it, or that they invent nothing: read them with --notes.
