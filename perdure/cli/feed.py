@@ -80,7 +80,7 @@ def _line(event: Event) -> list[Part]:
         case "tool_returned" if failed:
             return [(f"✗ {event.name}: {brief(text)}", "red")]
         case "tool_returned":
-            return [(f"← {event.name}: {brief(text)}", "dim")]
+            return [(f"← {event.name}: {brief(text)}" if text else f"← {event.name}", "dim")]
         case "answered":
             return [(f"> {text}", "bold")]
         case "discard":
