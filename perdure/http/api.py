@@ -49,7 +49,8 @@ class Api:
             app: Connected to on the first request, unless a client of it is given.
             authenticate: By default JWTs if a PERDURE_JWT_ variable is set, and else this machine alone.
         """
-        self.app, self.connected = (app.app, app) if isinstance(app, Client) else (app, None)
+        self.app: App = app.app if isinstance(app, Client) else app
+        self.connected = app if isinstance(app, Client) else None
         self.authenticate = authenticate or BearerJWT.from_env() or this_machine
         limits = limits or Limits.load()
         self.allowance = Allowance(limits)

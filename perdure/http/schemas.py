@@ -76,7 +76,7 @@ class RunView(BaseModel, Generic[Out]):
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:
     """The reason for a pause can quote a provider or the app's code, so only an operator sees it."""
     hidden = {"reason": TROUBLE} if status.status == "paused" and not caller.operator else {}
-    return RunView[Any](**(dict(status) | hidden))
+    return RunView[Any].model_validate(dict(status) | hidden)
 
 
 def told(event: Event, caller: Identity) -> Event:

@@ -11,21 +11,23 @@ from tests.http.process import PROGRAMS
 
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "8")
 
-# Most requests go to a run that exists, and none sits out a wait or an endless stream.
+# Most requests go to a run that exists, and a stream may be endless.
 CONFIG = """
+max-stream-events = 1
+
 [dictionaries.runs]
 values = {ids}
 
 [parameters]
 "path.id" = {{ dictionary = "runs", probability = 0.8 }}
-"query.wait" = 0
-"query.to_end" = false
 """
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-async def test_requests_made_from_the_openapi_document_get_the_answers_that_it_promises(perdure, tmp_path):
+async def test_generated_requests_get_the_answers_that_openapi_promises(perdure, tmp_path, monkeypatch):
+    view = Api.view  # a turn behind a question would sit out its whole wait
+    monkeypatch.setattr(Api, "view", lambda api, run, caller, wait: view(api, run, caller, min(wait, 0.05)))
     model = ScriptedModel(then=call("pay", amount=500))
     async with perdure.client(app, model=model) as client:
         inputs = {"quote": {"item": "tea"}, "asker": "?", "clerk": "Pay"}

@@ -9,6 +9,7 @@ from tests.fixtures.workers import ROOT
 from tests.http.process import running
 
 
+@pytest.mark.slow
 async def test_with_no_setup_serve_hosts_the_bank_and_the_bot(tmp_path):
     env = {"PERDURE_HOME": str(tmp_path), "PERDURE_EMBEDDINGS": "off"}
     with (
