@@ -6,9 +6,7 @@ from textwrap import indent
 from pydantic import BaseModel, Field
 
 from activities.bank.tools import READS, WRITES
-from perdure import Agent, Graph, ask_user, subtask, verification
-from perdure.agents.compress import compress
-from perdure.memory.compression import Summary
+from perdure import Agent, Graph, Summary, ask_user, compress, subtask, verification
 
 
 class IssueSummary(BaseModel):
