@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from perdure import Event
 from perdure.http import Api
 from perdure.text import PREVIEW
@@ -17,6 +19,7 @@ def shown(events):
     return screens[1:]
 
 
+@pytest.mark.slow
 async def test_text_from_another_process_arrives_as_it_is_written_and_a_retry_discards_it(
     perdure, workers, tmp_path
 ):

@@ -44,6 +44,7 @@ def lines_of(worker):
     return [json.loads(line) for line in worker.output.splitlines() if line.startswith("{")]
 
 
+@pytest.mark.slow
 async def test_a_run_that_replays_on_another_worker_has_one_trace_and_no_doubled_span_line_or_cost(
     perdure, workers, receiver
 ):
