@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from perdure.models.wrappers import Fallback, Limited, Router
 
 __all__ = [
-    "Anthropic", "Bedrock", "DeepSeek", "Fallback", "Gemini", "InvalidOutput", "Limited", "Mistral", "Model",
-    "ModelParams", "Ollama", "OpenAI", "OpenAIChat", "OpenRouter", "Price", "Request", "Response", "Router",
-    "Constrained", "Structured", "structured",
+    "Anthropic", "Bedrock", "Constrained", "DeepSeek", "Fallback", "Gemini", "InvalidOutput", "Limited",
+    "Mistral", "Model", "ModelParams", "Ollama", "OpenAI", "OpenAIChat", "OpenRouter", "Price", "Request",
+    "Response", "Router", "Structured", "structured",
 ]  # fmt: skip
 
 # An SDK takes up to a second to import, so each waits until it is named.
