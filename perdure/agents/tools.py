@@ -74,7 +74,11 @@ class Tool(BaseTool, Generic[P, R]):
         result: R = self.function.call(*owner, *args, **kwargs)
         return result
 
-    def __get__(self, instance: object, owner: type) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> Tool[..., R]: ...
+    def __get__(self, instance: object, owner: type) -> Tool[..., R]:
         bound = copy.copy(self)
         bound.instance = instance
         return bound

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ TIMEOUT = 3
 async def readiness(app: App, temporal: Client) -> tuple[int, str]:
     """An HTTP status and its reason. Anyone may ask, so the reason names no host."""
     namespace = DescribeNamespaceRequest(namespace=temporal.namespace)
-    checks = {
+    checks: dict[str, Callable[[], Awaitable[object]]] = {
         "Temporal": lambda: temporal.workflow_service.describe_namespace(namespace),
         "The store": lambda: asyncio.to_thread(app.store.runs.get, ""),
     }
