@@ -12,8 +12,8 @@ from perdure.agents.shapes import Shape
 
 if TYPE_CHECKING:
     from perdure.events import EventKind
-    from perdure.memory.history import History
     from perdure.memory.compression import Compression
+    from perdure.memory.history import History
     from perdure.models.base import Model
     from perdure.store import Store
 
