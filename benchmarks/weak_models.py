@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import mean
 
 import psutil
 
@@ -157,12 +158,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         asyncio.run(measure(options.aids, options.model, options.threads, file, Path(home)))
     results = read(file)
-    print(
-        f"{options.aids}: {sum(each.right for each in results)} of {len(results)} right, "
-        f"{sum(each.wrong_writes for each in results)} wrong writes standing, "
-        f"{sum(each.seconds for each in results) / len(results):.0f} s a request "
-        f"({sum(each.cpu_seconds for each in results) / len(results):.0f} s of Ollama's CPU)"
-    )
+    right, wrong = sum(each.right for each in results), sum(each.wrong_writes for each in results)
+    seconds, cpu = mean(each.seconds for each in results), mean(each.cpu_seconds for each in results)
+    print("| Aids | Right | Wrong writes left standing | Seconds a request | Ollama's CPU seconds |")
+    print(f"| `{options.aids}` | {right} of {len(results)} | {wrong} | {seconds:.0f} | {cpu:.0f} |")
 
 
 if __name__ == "__main__":
