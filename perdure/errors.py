@@ -21,6 +21,8 @@ Raised by Perdure:
         └── ContextOverflow     the request is too long for the model
 """
 
+import shlex
+import sys
 from datetime import timedelta
 
 
@@ -83,4 +85,9 @@ class ContextOverflow(ModelError):
 
 
 def missing_extra(feature: str, extra: str) -> SetupError:
-    return SetupError(f"{feature} needs an optional part of Perdure. Run: pip install 'perdure[{extra}]'")
+    return SetupError(f"{feature} needs an optional part of Perdure. Run: {install_command(extra)}")
+
+
+def install_command(extras: str) -> str:
+    """It names this Python, since the `pip` on the path may belong to another."""
+    return f"{shlex.quote(sys.executable)} -m pip install 'perdure[{extras}]'"

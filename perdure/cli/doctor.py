@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 
 from perdure.cli import screen, shell
 from perdure.cli.invocation import Exit, command, invocation, load_app
-from perdure.errors import PerdureError
+from perdure.errors import PerdureError, install_command
 from perdure.text import redact
 
 if TYPE_CHECKING:
@@ -58,9 +58,7 @@ def _extras() -> str:
     extras = sorted(set(metadata.metadata("perdure").get_all("Provides-Extra", [])) - {"all", "dev"})
     installed = [extra for extra in extras if _is_installed("perdure", extra)]
     others = ",".join(extra for extra in extras if extra not in installed)
-    return (", ".join(installed) or "none") + (
-        f"; for more: pip install 'perdure[{others}]'" if others else ""
-    )
+    return (", ".join(installed) or "none") + (f"; for more: {install_command(others)}" if others else "")
 
 
 def _is_installed(package: str, extra: str) -> bool:

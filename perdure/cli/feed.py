@@ -85,7 +85,9 @@ def _line(event: Event) -> list[Part]:
             return [(f"> {text}", "bold")]
         case "discard":
             return [("(That reply broke off, and is dropped.)", "yellow")]
-        case "retrying" | "paused" | "moderated":
+        case "moderated":
+            return [(f"* moderation: {text}", "dim")]
+        case "retrying" | "paused":
             return [(f"! {event.kind}: {text}", "yellow")]
         case "undone":
             return [(f"↶ undid {event.name}", "magenta")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -15,7 +16,7 @@ from perdure.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from perdure.engine.info import RunInfo
+    from perdure.engine.info import RunInfo, WriteInfo
     from perdure.messages import Message
     from perdure.store.checkpoints import Checkpoint
 
@@ -74,7 +75,7 @@ def _describe(info: RunInfo) -> None:
         screen.table(map(words.write, info.writes), indent=2)
     if info.checkpoints:
         _heading("Checkpoints", len(info.checkpoints), command("checkpoints", info.id))
-        _checkpoints(info.checkpoints[-LATEST:], indent=2)
+        _checkpoints(info.checkpoints[-LATEST:], info.writes, indent=2)
     if info.calls:
         _heading("Model calls", len(info.calls), command("show", info.id, "--json"))
         header = ["step", "node", "model", "in", "cached", "out", "cost"]
@@ -164,18 +165,31 @@ async def checkpoints(
     """
     first = arguments.moment(since) if since else None
     last = arguments.moment(until, end=True) if until else None
-    found = await (await shell.find(run)).checkpoints(node=node, label=label, since=first, until=last)
+    handle = await shell.find(run)
+    found = await handle.checkpoints(node=node, label=label, since=first, until=last)
     if json:
         screen.say_json([point.model_dump(mode="json") for point in found])
     elif found:
-        _checkpoints(found)
+        _checkpoints(found, (await handle.show()).writes)
     else:
         screen.aside("No checkpoints match.")
 
 
-def _checkpoints(points: Sequence[Checkpoint], indent: int = 0) -> None:
-    rows = [(str(point.number), screen.when(point.at), point.node, point.label or "") for point in points]
-    screen.table(rows, header=["number", "time", "node", "label"], indent=indent)
+def _checkpoints(points: Sequence[Checkpoint], writes: Sequence[WriteInfo], indent: int = 0) -> None:
+    following: defaultdict[int | None, list[str]] = defaultdict(list)
+    for write in writes:
+        following[write.checkpoint].append(f"{write.tool} ({write.state})")
+    rows = [
+        (
+            str(point.number),
+            screen.when(point.at),
+            point.node,
+            point.label or "",
+            ", ".join(following[point.number]),
+        )
+        for point in points
+    ]
+    screen.table(rows, header=["number", "time", "node", "label", "then wrote"], indent=indent)
 
 
 def graph(agent: str | None = None, /) -> None:

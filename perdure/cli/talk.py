@@ -1,5 +1,6 @@
 """Commands that start a run or speak to one."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
@@ -36,10 +37,13 @@ async def run(
     given, files = arguments.input_for(chosen, input), arguments.attachments(attach or ())
     await shell.fetch_model(model)
     client = await shell.connect()
+    asked_at = datetime.now(UTC)
     with shell.traced("run"):
         started = await client.start(
             chosen.name, given, id=id, user=user, session=session, model=model, attachments=files
         )
+    if started.id == id and started.record.created_at < asked_at:
+        screen.aside(f"{id} was started earlier, so this input starts nothing. This is that run.")
     return await follow(started, detach=detach)
 
 

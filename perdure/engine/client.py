@@ -114,8 +114,7 @@ class Client:
         if last is None or last.ended_at is not None:
             return None
         run = Run[Any](self, last)
-        # A cancelled run's question stays in its memo until a worker takes in the cancel.
-        if await run.is_being_cancelled() or not (question := (await run.status()).question):
+        if not (question := (await run.status()).question):
             return None
         answer = await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id)
         try:

@@ -71,11 +71,12 @@ class Run(Generic[Out]):
         status, store, run = await self.status(), self.store, self.record
 
         def details() -> RunInfo:
+            checkpoints = store.checkpoints.of(run.uuid)
             return RunInfo(
                 **dict(status),
                 url=self.url,
-                writes=tuple(map(WriteInfo.of, store.journal.of(run.uuid))),
-                checkpoints=tuple(store.checkpoints.of(run.uuid)),
+                writes=tuple(WriteInfo.of(write, checkpoints) for write in store.journal.of(run.uuid)),
+                checkpoints=tuple(checkpoints),
                 notes=tuple(event.text for event in store.events.latest(run.uuid, "note", NOTES)),
                 cost=store.charges.total(run.uuid),
                 cost_by_node=store.charges.by_node(run.uuid),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -18,6 +20,7 @@ from perdure.store.journal import Write, WriteState
 from perdure.store.runs import RunRecord
 
 TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
+CANCEL_PENDING = "It has been cancelled, and waits for a worker to carry that out."
 QUEUED = "It waits for the session's earlier messages."
 WITHHELD = "(withheld)"
 UNKNOWN = "Temporal has no record of it."
@@ -35,12 +38,19 @@ class WriteInfo(Frozen):
     step: str
     arguments: dict[str, JsonValue]
     result: JsonValue = None
+    checkpoint: int | None = None  # the last before it: rolling back to there undoes it
 
     @classmethod
-    def of(cls, write: Write) -> WriteInfo:
+    def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
+        before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
         result = write.receipt.result if write.receipt else None
         return cls(
-            tool=write.tool, state=write.state, step=write.step, arguments=write.arguments, result=result
+            tool=write.tool,
+            state=write.state,
+            step=write.step,
+            arguments=write.arguments,
+            result=result,
+            checkpoint=checkpoints[before - 1].number if before else None,
         )
 
 
@@ -97,7 +107,7 @@ def status_of(
     if reason == HIDDEN:
         pauses = store.events.latest(uuid, "paused") if status == "paused" else []
         reason = pauses[0].text if pauses else run.reason
-    asked = () if status in ENDED else memo.questions
+    asked = () if status in (*ENDED, "undoing") else memo.questions
     questions = tuple(QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data) for q in asked)
     stored = run.unread if status in ENDED else ()
     return RunStatus(
@@ -122,6 +132,9 @@ def _standing(
         return ("failed", UNKNOWN) if run.step else ("running", QUEUED if run.session else None)
     match described.status:
         case WorkflowExecutionStatus.RUNNING | WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            is_cancelled = described.raw_description.workflow_extended_info.cancel_requested
+            if is_cancelled and memo.status in ("running", "waiting"):
+                return "undoing", CANCEL_PENDING
             return memo.status, memo.reason
         case WorkflowExecutionStatus.TERMINATED:
             return "cancelled", TERMINATED

@@ -69,6 +69,8 @@ def test_a_run_shows_its_steps_then_its_result_and_link(cli, id, server):
     assert "price unknown" in result.out
 
     again = cli("run", "helper", "Something else", "--id", id)
+    assert "this input starts nothing" in again.err
+    assert "starts nothing" not in result.err
     assert (again.code, again.out) == (0, result.out)
 
 

@@ -126,7 +126,9 @@ def test_checkpoints_filter_and_rollback_undoes_what_its_dry_run_lists(cli, bank
     assert {point["node"] for point in points("--node", "fix")} == {"fix"}
     assert points("--since", "yesterday", "--until", "now") == points() != []
     assert points("--until", "1 hour ago") == []
-    assert "audited" in cli("checkpoints", id).out
+    rows = cli("checkpoints", id).out.splitlines()
+    assert "audited" in "".join(rows)
+    assert [row.split()[0] for row in rows if "pay (done)" in row] == ["2"]
 
     assert "has no checkpoint 99" in cli("rollback", id, "--to", 99).err
     dry = cli("rollback", id, "--to", 1, "--dry-run")

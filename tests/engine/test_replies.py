@@ -138,3 +138,14 @@ async def test_a_flood_of_replies_cannot_stop_a_run_from_ending(perdure):
     assert info.status == "succeeded"
     assert "More was sent than a run can hold" in info.unread[0]
     assert info.unread[1] == "€" * 50_000
+
+
+async def test_a_cancel_that_no_worker_has_seen_shows_and_closes_the_question(perdure):
+    async with perdure.client(agent, model=[ask("Who?")]) as client:
+        await (await client.start(agent, "go", id="pending")).wait()
+    async with perdure.client(agent, worker=False) as client:
+        run = await client.get("pending")
+        await run.cancel()
+        info = await run.show()
+    assert (info.status, info.question) == ("undoing", None)
+    assert "waits for a worker" in info.reason
