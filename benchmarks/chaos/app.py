@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from uuid import uuid4
 
@@ -69,7 +70,9 @@ class Breakable(StandIn):
                     raise ModelError(BAD_KEY)
                 case "model-refusal":
                     return Response(message=say(REFUSAL), stop="refusal")
-        return await super().complete(request)
+        # The rules act only on an answer that they understand in full, so they get it without its reference.
+        plain = [m.model_copy(update={"text": re.sub(r" ref\d+x\d+", "", m.text)}) for m in request.messages]
+        return await super().complete(replace(request, messages=plain))
 
 
 def watched(method, kind):
