@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from perdure import Agent, App, Ask, Context, Graph, ask_user, node, write_tool
 
+DAY = 86_400  # some tokens are made when the tests are collected
 SECRET = "a-secret-for-tests-only-0123456789"
 
 ledger = []
@@ -60,7 +61,7 @@ app = App([quote, asker, clerk])
 
 
 def token(user, *, operator=False, key=SECRET, algorithm="HS256", headers=None, **claims):
-    given = {"sub": user, "exp": time.time() + 600, "scope": "read perdure:operator" if operator else "read"}
+    given = {"sub": user, "exp": time.time() + DAY, "scope": "read perdure:operator" if operator else "read"}
     claims = {name: value for name, value in (given | claims).items() if value is not None}
     return jwt.encode(claims, key, algorithm, headers)
 
