@@ -70,9 +70,15 @@ class Breakable(StandIn):
                     raise ModelError(BAD_KEY)
                 case "model-refusal":
                     return Response(message=say(REFUSAL), stop="refusal")
-        # The rules act only on an answer that they understand in full, so they get it without its reference.
-        plain = [m.model_copy(update={"text": re.sub(r" ref\d+x\d+", "", m.text)}) for m in request.messages]
-        return await super().complete(replace(request, messages=plain))
+        return await super().complete(replace(request, messages=[plain(m) for m in request.messages]))
+
+
+def plain(message):
+    """The rules act only on an answer that they understand in full, so they get it without its reference."""
+    changes = {"text": re.sub(r" ref\d+x\d+", "", message.text)}
+    if retells := getattr(message, "retells", None):
+        changes["retells"] = retells[0], plain(retells[1])
+    return message.model_copy(update=changes)
 
 
 def watched(method, kind):
