@@ -21,6 +21,7 @@ def migrate(engine: Engine) -> None:
     known = sorted(file.name.partition("_")[0] for file in (HERE / "versions").glob("[0-9]*.py"))
     with engine.connect() as connection:
         version = _version(connection)
+        connection.rollback()  # on MySQL that look holds a lock, which would block whoever migrates first
         if version == known[-1]:
             return
         if version is not None and version not in known:
