@@ -133,9 +133,9 @@ class _Turn:
         if not fields and not schema.get("additionalProperties"):
             return ToolCall(id="", name=tool.name)
 
-        question = UserMessage(
-            text="\n".join([*lines, f"Write its arguments as JSON, for: {self.script.wish}"])
-        )
+        # Told to write JSON, a small model puts more JSON inside a report's text.
+        order = "Answer in one plain sentence" if tool.name == FINISH else "Write its arguments as JSON, for"
+        question = UserMessage(text="\n".join([*lines, f"{order}: {self.script.wish}"]))
         messages = [*self.script.messages, chosen(tool.name), question]
         text = (await self._ask(messages, schema | {"properties": fields})).message.text
         if (arguments := json_object(text)) is None:
