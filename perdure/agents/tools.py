@@ -57,6 +57,7 @@ class Tool(BaseTool, Generic[P, R]):
         description: str | None = None,
         timeout: Duration = TIMEOUT,
         retries: int = RETRIES,
+        local: bool = False,
         arguments: Arguments | None = None,
     ) -> None:
         """With `arguments`, the schema is not the function's: it takes them all in one dict, `arguments`."""
@@ -67,6 +68,7 @@ class Tool(BaseTool, Generic[P, R]):
         self.output: Shape[Any] = Shape(self.function.hints.get("return", Any), self.name)
         self.timeout = seconds(timeout)
         self.retries = retries
+        self.local = local
         self.instance: object = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -102,6 +104,8 @@ class WriteTool(Tool[P, R]):
         **options: Any,
     ) -> None:
         super().__init__(function, **options)
+        if self.local:
+            raise DefinitionError(f"{self.name} is a write, which needs an activity of its own. Drop local=.")
         self.idempotent = idempotent
         self.approval = Function(approval if callable(approval) else lambda: approval)
         if inspect.iscoroutinefunction(approval):
@@ -130,10 +134,10 @@ class WriteTool(Tool[P, R]):
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
 def tool(
-    *, name: str = ..., description: str = ..., timeout: Duration = ..., retries: int = ...
+    *, name: str = ..., description: str = ..., timeout: Duration = ..., retries: int = ..., local: bool = ...
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a read tool of a function or method, sync or async."""
+    """Make a read tool of a function or method, sync or async. A quick one may be a `local` activity."""
     return Tool(function, **options) if function else lambda function: Tool(function, **options)
 
 

@@ -74,7 +74,7 @@ class Question(Frozen):
 class Action(Frozen):
     """Something for the workflow to do."""
 
-    kind: Literal["node", "read", "write", "undo", "ask", "sleep", "branch"]
+    kind: Literal["node", "read", "local_read", "write", "undo", "ask", "sleep", "branch"]
     step: str
     name: str
     call: str | None = None

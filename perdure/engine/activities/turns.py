@@ -126,7 +126,7 @@ def tool_action(step: Step, id: str, tool: Tool[..., Any], arguments: dict[str, 
     step.report("tool_called", exact, name=tool.name, step=id)
     text = step.preview(exact, SUMMARY) if arguments else ""
     action = Action(
-        kind="write" if isinstance(tool, WriteTool) else "read",
+        kind="write" if isinstance(tool, WriteTool) else "local_read" if tool.local else "read",
         step=id,
         name=tool.name,
         ref=ref,

@@ -22,7 +22,7 @@ from perdure.engine.workflows.options import HEARTBEAT_TIMEOUT, RESET, RETRY, TA
 
 T = TypeVar("T")
 
-LOCAL_TIMEOUT = timedelta(minutes=5)
+ROUTE_TIMEOUT = timedelta(minutes=5)
 MODEL_TIMEOUT = timedelta(hours=3)  # each request has its own; this one also covers getting a local model
 WAIT = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
 MARGIN = 120  # seconds around a call's own timeout, for the store
@@ -56,17 +56,22 @@ class Actor:
         raise Interrupted
 
     async def _attempt(self, name: str, job: Job, result: type, action: Action | None) -> Any:
-        if name == "route":
-            return await workflow.execute_local_activity(
-                name, job, result_type=result, start_to_close_timeout=LOCAL_TIMEOUT, retry_policy=RETRY
-            )
         kind = action.kind if action else name.partition(":")[0]
+        own_timeout = action and timedelta(seconds=action.seconds + MARGIN)
+        if kind in ("route", "local_read"):
+            return await workflow.execute_local_activity(
+                name,
+                job,
+                result_type=result,
+                start_to_close_timeout=own_timeout or ROUTE_TIMEOUT,
+                retry_policy=RETRY,
+            )
         activity = workflow.start_activity(
             name,
             job,
             result_type=result,
             summary=as_code(action.text) if action else f"step {job.step}",
-            start_to_close_timeout=timedelta(seconds=action.seconds + MARGIN) if action else MODEL_TIMEOUT,
+            start_to_close_timeout=own_timeout or MODEL_TIMEOUT,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RETRY,
             # A write in flight must land or die before anything is undone.
@@ -81,7 +86,10 @@ class Actor:
         return await activity
 
     async def perform(self, move: Move) -> tuple[Outcome, ...]:
-        """Neighbouring reads run together, and so do branches. The rest runs in order, up to a failure."""
+        """Neighbouring reads run together, and so do branches. The rest runs in order, up to a failure.
+
+        That includes local reads, since the SDK may replay concurrent local activities wrongly.
+        """
         outcomes: list[Outcome] = []
         storage = None
         for _, group in groupby(move.actions, lambda a: a.kind if a.kind in ("read", "branch") else a.step):
@@ -113,7 +121,7 @@ class Actor:
             if answer.strip().lower() not in ("y", "yes"):
                 return Outcome(kind="declined", call=action.call, text=answer)
             self._desk.used(answer)
-        family = "tool" if action.kind in ("read", "write") else action.kind
+        family = "tool" if action.kind in ("read", "local_read", "write") else action.kind
         job = self.job(action.step, state, call=action.call, ref=action.ref)
         return await self.call(f"{family}:{action.name}", job, Outcome, action)
 
