@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from perdure.http import Api, Caller, IdempotencyKey, RunView, Session
+from perdure.http import Api, Caller, IdempotencyKey, RunView, SessionName
 from worker import app
 from workflows.bank_support import Solution, bank_support
 from workflows.community_bot import Answer, Message, community_bot
@@ -16,11 +16,11 @@ class SupportMessage(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     message: str = Field(min_length=1)
-    session: Session = "support"
+    session: SessionName = "support"
 
 
 class ChatMessage(Message):
-    session: Session = "chat"
+    session: SessionName = "chat"
 
 
 @api.router.post("/support")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from activities.bank import rules as bank_rules
-from perdure.memory.compression import INSTRUCTIONS as SUMMARISING
+from perdure import Compression
 from perdure.messages import AssistantMessage
 from perdure.models import Model, Request, Response
 
@@ -31,6 +31,6 @@ class StandIn(Model):
 
 
 def _summary(request: Request) -> AssistantMessage | None:
-    if request.instructions != SUMMARISING:
+    if request.instructions != Compression.INSTRUCTIONS:
         return None
     return AssistantMessage(text="The rule-based stand-in cannot summarise, so earlier turns are left out.")

@@ -18,12 +18,25 @@ Raised by Perdure:
     ├── RunError            a result was asked of a run that has none
     └── ModelError          a person must mend it (a bad key, an empty account): the run pauses
         ├── ModelUnavailable    an outage, a rate limit or a broken stream: the call is retried
-        └── ContextOverflow     the request is too long for the model
+        ├── ContextOverflow     the request is too long for the model
+        └── InvalidOutput       `structured` got no valid value
 """
+
+from __future__ import annotations
 
 import shlex
 import sys
 from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from perdure.messages import Usage
+
+__all__ = [
+    "ContextOverflow", "DefinitionError", "Fail", "InputError", "InvalidOutput", "ModelError",
+    "ModelUnavailable", "NotFound", "PerdureError", "RunError", "SetupError", "ToolError", "Unreachable",
+    "WritesStand", "WrongState",
+]  # fmt: skip
 
 
 class ToolError(Exception):
@@ -82,6 +95,14 @@ class ModelUnavailable(ModelError):
 
 class ContextOverflow(ModelError):
     pass
+
+
+class InvalidOutput(ModelError):
+    """`usage` is what the attempts used."""
+
+    def __init__(self, message: str, usage: tuple[Usage, ...] = ()) -> None:
+        super().__init__(message)
+        self.usage = usage
 
 
 def missing_extra(feature: str, extra: str) -> SetupError:

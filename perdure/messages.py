@@ -10,6 +10,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+__all__ = [
+    "AssistantMessage", "Attachment", "Message", "Native", "ToolCall", "ToolResult", "ToolSpec", "Usage",
+    "UserMessage",
+]  # fmt: skip
+
 
 class Frozen(BaseModel):
     """The base of Perdure's data."""

@@ -11,7 +11,7 @@ from activities.community.demo import community
 from activities.community.queries import EventCard, Member
 from perdure import Context, Fail, Recall, node
 from perdure.errors import SetupError, Unreachable
-from perdure.toolkits.moderation import Screened
+from perdure.toolkits import Screened
 
 PersonaName = Literal["friend", "writer", "support"]
 

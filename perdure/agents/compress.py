@@ -12,14 +12,14 @@ T = TypeVar("T")
 
 
 def compress(
-    value: type[T], method: Compression | None = None, *, name: str = "compress", timeout: Duration = 3600
+    type: type[T], method: Compression | None = None, *, name: str = "compress", timeout: Duration = 3600
 ) -> CodeNode[T, T]:
     """A node that compresses the conversation, by default to one summary, and passes its input on."""
-    if isinstance(value, Compression) or not isinstance(method, Compression | None):
+    if isinstance(type, Compression) or not isinstance(method, Compression | None):
         raise DefinitionError("compress takes a type and then a method, as in compress(Solution, Summary()).")
 
     def shorten(ctx: Context, input: T) -> T:
         ctx.compress(method or Summary())
         return input
 
-    return CodeNode(shorten, name=name, input=value, output=value, timeout=timeout)
+    return CodeNode(shorten, name=name, input=type, output=type, timeout=timeout)

@@ -1,4 +1,4 @@
-"""A node is a typed step of an agent. `>>` joins nodes into paths, which a `Graph` collects."""
+"""A node is a typed step of an agent. `>>` joins nodes by edges, which a `Graph` collects."""
 
 from __future__ import annotations
 
@@ -42,20 +42,20 @@ class Node(Generic[I_contra, O_co]):
         twin.name = name
         return twin
 
-    def __rshift__(self, target: Node[O_co, T]) -> Path[T]:
+    def __rshift__(self, target: Node[O_co, T]) -> Edges[T]:
         return self.otherwise() >> target
 
-    def when(self, condition: Callable[[O_co], bool]) -> Path[O_co]:
+    def when(self, condition: Callable[[O_co], bool]) -> Edges[O_co]:
         return self.otherwise().when(condition)
 
-    def when_history(self, condition: Callable[[History], bool]) -> Path[O_co]:
+    def when_history(self, condition: Callable[[History], bool]) -> Edges[O_co]:
         return self.otherwise().when_history(condition)
 
-    def map(self, transform: Callable[[O_co], T]) -> Path[T]:
+    def map(self, transform: Callable[[O_co], T]) -> Edges[T]:
         return self.otherwise().map(transform)
 
-    def otherwise(self) -> Path[O_co]:
-        return Path((), self, ())
+    def otherwise(self) -> Edges[O_co]:
+        return Edges((), self, ())
 
     def node_at(self, position: str, notebook: Notebook) -> Node[Any, Any] | None:
         """For a node made of nodes: the one that a run at `position` is in, unless it is gone."""
@@ -112,32 +112,32 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Path(Generic[O_co]):
+class Edges(Generic[O_co]):
     """Some edges, and the start of the next one."""
 
     edges: tuple[Edge, ...]
     end: Node[Any, Any]
     clauses: tuple[Clause, ...]
 
-    def __rshift__(self, target: Node[O_co, T]) -> Path[T]:
+    def __rshift__(self, target: Node[O_co, T]) -> Edges[T]:
         if not isinstance(target, Node):
             name = getattr(target, "__name__", getattr(target, "name", target))
             raise DefinitionError(
                 f"Edge {self.end.name} >> {name}: {name} is not a node. Mark it with @node."
             )
-        return Path((*self.edges, Edge(self.end, self.clauses, target)), target, ())
+        return Edges((*self.edges, Edge(self.end, self.clauses, target)), target, ())
 
-    def when(self, condition: Callable[[O_co], bool]) -> Path[O_co]:
+    def when(self, condition: Callable[[O_co], bool]) -> Edges[O_co]:
         """Take this edge only if the condition holds."""
         return self._with(Clause("when", condition))
 
-    def when_history(self, condition: Callable[[History], bool]) -> Path[O_co]:
+    def when_history(self, condition: Callable[[History], bool]) -> Edges[O_co]:
         """Take this edge only if the conversation, say its size, meets the condition."""
         return self._with(Clause("when_history", condition))
 
-    def map(self, transform: Callable[[O_co], T]) -> Path[T]:
+    def map(self, transform: Callable[[O_co], T]) -> Edges[T]:
         """Change the value on its way."""
         return self._with(Clause("map", transform))
 
-    def _with(self, clause: Clause) -> Path[Any]:
+    def _with(self, clause: Clause) -> Edges[Any]:
         return replace(self, clauses=(*self.clauses, clause))

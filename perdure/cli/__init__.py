@@ -18,6 +18,8 @@ from perdure.cli import screen
 from perdure.cli.invocation import DEFAULT_APP, Exit, Invocation, invocation
 from perdure.errors import InputError, PerdureError
 
+__all__ = ["main"]
+
 COMMANDS = {
     "Talk to an agent": {
         "talk:run": "Start a run and follow it.",

@@ -7,7 +7,7 @@ try:
     from perdure.http.auth import Authenticator, BearerJWT, Identity
     from perdure.http.guard import Caller, IdempotencyKey
     from perdure.http.limits import Limits
-    from perdure.http.schemas import RunView, Session
+    from perdure.http.schemas import RunView, SessionName
 except ModuleNotFoundError as error:
     raise missing_extra("HTTP", "http") from error
 
@@ -20,5 +20,5 @@ __all__ = [
     "Identity",
     "Limits",
     "RunView",
-    "Session",
+    "SessionName",
 ]

@@ -6,7 +6,7 @@ from pydantic import create_model
 
 from perdure.agents.agent import Agent
 from perdure.http.guard import Caller, IdempotencyKey
-from perdure.http.schemas import AgentView, Body, RunView, Session, Wait
+from perdure.http.schemas import AgentView, Body, RunView, SessionName, Wait
 
 if TYPE_CHECKING:
     from perdure.http.api import Api
@@ -40,7 +40,11 @@ def _add_agent(api: "Api", agent: Agent[Any, Any]) -> None:
 
     @api.router.post(f"/agents/{name}/sessions/{{session}}/messages", operation_id=f"send_{name}", **shown)
     async def send(
-        session: Session, body: Start, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+        session: SessionName,
+        body: Start,
+        caller: Caller,
+        idempotency_key: IdempotencyKey = None,
+        wait: Wait = 0,
     ) -> dict[str, Any]:
         """Take a turn in one of the caller's sessions. If a run there is asking, text answers it."""
         run = await api.start(agent, body.input, caller, session=session, key=idempotency_key)

@@ -17,7 +17,7 @@ Out = TypeVar("Out")
 LONGEST_WAIT = 60
 TROUBLE = "It has met a fault that an operator can see."
 
-Session = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
+SessionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
 Wait = Annotated[
     float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the run to end, ask or pause.")
 ]

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from perdure.errors import DefinitionError
-from perdure.memory.compression import INSTRUCTIONS, Compression
+from perdure.memory.compression import Compression
 from perdure.memory.reading import read, transcribe
 from perdure.messages import Message
 from perdure.models.base import Model
@@ -43,7 +43,7 @@ class Facts(Compression):
         form = self._form()
 
         async def ask(prompt: str) -> dict[str, Any]:
-            answer = await structured(model, prompt, form, instructions=INSTRUCTIONS, params=self.params)
+            answer = await structured(model, prompt, form, instructions=self.INSTRUCTIONS, params=self.params)
             return answer.value.model_dump(by_alias=True)
 
         question = "\n".join([FIND, *(f"- {c.name}: {c.description}" for c in self.concepts)])

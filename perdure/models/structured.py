@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError, create_model
 
-from perdure.errors import ModelError
+from perdure.errors import InvalidOutput
 from perdure.messages import AssistantMessage, Message, Usage, UserMessage
 from perdure.models.base import Model, ModelParams, Request
 from perdure.models.registry import resolve
@@ -23,18 +23,10 @@ class Structured(Generic[T]):
     usage: tuple[Usage, ...]
 
 
-class InvalidOutput(ModelError):
-    """No valid value came. `usage` is what the attempts used."""
-
-    def __init__(self, message: str, usage: tuple[Usage, ...] = ()) -> None:
-        super().__init__(message)
-        self.usage = usage
-
-
 async def structured(
     model: str | Model,
     prompt: str | Sequence[Message],
-    output_type: type[T],
+    output: type[T],
     *,
     instructions: str = "",
     examples: Sequence[tuple[str, T]] = (),
@@ -42,11 +34,11 @@ async def structured(
     repairs: int = 1,
     params: ModelParams | None = None,
 ) -> Structured[T]:
-    """Ask for a value of `output_type`. `examples` are pairs of a prompt and its right answer.
+    """Ask for a value of the type `output`. `examples` are pairs of a prompt and its right answer.
 
     An invalid reply goes with the complaint to `fixer` (by default the same model), up to `repairs` times.
     """
-    shape = _Shape(output_type)
+    shape = _Shape(output)
     messages: list[Message] = []
     for question, answer in examples:
         messages += UserMessage(text=question), AssistantMessage(text=shape.write(answer))
@@ -78,12 +70,12 @@ async def structured(
 class _Shape:
     """Schema modes want an object, so any other type travels as the field `result` of one."""
 
-    def __init__(self, output_type: Any) -> None:
-        self.name = getattr(output_type, "__name__", str(output_type))
-        self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
+    def __init__(self, output: Any) -> None:
+        self.name = getattr(output, "__name__", str(output))
+        self._adapter: TypeAdapter[Any] = TypeAdapter(output)
         self._box = None
         if "properties" not in (schema := self._adapter.json_schema()):
-            self._box = create_model("Reply", result=(output_type, ...))
+            self._box = create_model("Reply", result=(output, ...))
             self._adapter = TypeAdapter(self._box)
             schema = self._adapter.json_schema()
         self.schema = simplified(schema)

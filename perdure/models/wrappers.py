@@ -8,12 +8,12 @@ from typing import Literal
 import structlog
 from cachetools import LRUCache
 
-from perdure.errors import DefinitionError, ModelUnavailable
+from perdure.errors import DefinitionError, InvalidOutput, ModelUnavailable
 from perdure.messages import Usage
 from perdure.models.base import Model, Request, Response
 from perdure.models.registry import Wrapper
 from perdure.models.slots import slot
-from perdure.models.structured import InvalidOutput, Structured, structured
+from perdure.models.structured import Structured, structured
 from perdure.text import encodable
 
 log = structlog.get_logger()

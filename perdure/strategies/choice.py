@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar, overload
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.leaves import Ask
-from perdure.agents.nodes import Node, Path
+from perdure.agents.nodes import Edges, Node
 from perdure.agents.strategy import Done, Notebook, Visit
 from perdure.agents.tools import Duration
 from perdure.errors import DefinitionError
@@ -39,7 +39,7 @@ class Choice(Stateful[In, Chosen[In], In]):
         self._free_text = free_text
         self._ask = Ask(self.name, timeout=timeout)
 
-    def on(self, option: str) -> Path[In]:
+    def on(self, option: str) -> Edges[In]:
         """The edge for one option. It carries this node's input on."""
         if option not in self._options.values():
             raise DefinitionError(f"{self.name} has no option {option!r}, only {self._menu}.")

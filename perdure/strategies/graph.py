@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Never, TypeVar
 
-from perdure.agents.nodes import Edge, Node, Path
+from perdure.agents.nodes import Edge, Edges, Node
 from perdure.agents.strategy import Done, Notebook, Strategy, Visit
 from perdure.errors import DefinitionError
 
@@ -23,11 +23,11 @@ class Graph(Strategy[In, Out]):
         self.nodes: dict[str, Node[Any, Any]] = {"start": self.start, "finish": self.finish}
         self.edges: dict[str, list[Edge]] = {}
 
-    def add(self, *paths: Path[Any]) -> None:
+    def add(self, *paths: Edges[Any]) -> None:
         """Add edges. Those that leave one node are tried in the order given."""
         for path in paths:
-            if not isinstance(path, Path) or path.clauses or not path.edges:
-                last = path.end if isinstance(path, Path) else path
+            if not isinstance(path, Edges) or path.clauses or not path.edges:
+                last = path.end if isinstance(path, Edges) else path
                 raise self._wrong(f"the edge from {last.name} leads nowhere. End it with >> and a node.")
             for edge in path.edges:
                 self._add(edge)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 TOP_SCORE = 10
 
 
-def checkpoint(label: str, carries: type[T]) -> Node[T, T]:
+def checkpoint(label: str, type: type[T]) -> Node[T, T]:
     """A node that passes its input on, and labels that point of the run."""
     try:
         Context().checkpoint(label)
@@ -31,7 +31,7 @@ def checkpoint(label: str, carries: type[T]) -> Node[T, T]:
         ctx.checkpoint(label)
         return value
 
-    return CodeNode(mark, name=label, input=carries, output=carries)
+    return CodeNode(mark, name=label, input=type, output=type)
 
 
 class Judgement(Verdict[T]):

@@ -1,1 +1,29 @@
-"""Ready-made tools. Importing one toolkit loads no other."""
+"""Ready-made tools, moderation and recall. Importing one toolkit loads no other."""
+
+from typing import TYPE_CHECKING
+
+from perdure._lazy import lazily
+
+if TYPE_CHECKING:
+    from perdure.toolkits.files import Files
+    from perdure.toolkits.mcp import MCP
+    from perdure.toolkits.moderation import (
+        Assessment,
+        LlamaGuard,
+        Moderation,
+        Moderator,
+        OpenAIModerator,
+        Rules,
+        Screened,
+        Stage,
+    )
+    from perdure.toolkits.recall import Recall
+    from perdure.toolkits.shell import CommandResult, Shell
+    from perdure.toolkits.workspace import Workspace
+else:
+    __getattr__, __dir__ = lazily(__name__)
+
+__all__ = [
+    "MCP", "Assessment", "CommandResult", "Files", "LlamaGuard", "Moderation", "Moderator", "OpenAIModerator",
+    "Recall", "Rules", "Screened", "Shell", "Stage", "Workspace",
+]  # fmt: skip

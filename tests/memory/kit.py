@@ -1,7 +1,7 @@
 from itertools import count
 
 from perdure.errors import ContextOverflow
-from perdure.memory.compression import INSTRUCTIONS
+from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
 from perdure.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from perdure.testing import ScriptedModel
@@ -31,7 +31,7 @@ def texts(messages):
 
 
 def is_for_notes(request):
-    return request.instructions.startswith(INSTRUCTIONS)
+    return request.instructions.startswith(Compression.INSTRUCTIONS)
 
 
 class Scribe(ScriptedModel):

@@ -3,8 +3,9 @@ import json
 import pytest
 from pydantic import BaseModel
 
+from perdure.errors import InvalidOutput
 from perdure.messages import AssistantMessage, ToolCall
-from perdure.models import InvalidOutput, structured
+from perdure.models import structured
 from perdure.models.repair import repair_calls
 from tests.models.kit import BALANCE
 from tests.models.server import PROVIDERS, MockProvider, Say
