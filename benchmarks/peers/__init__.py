@@ -1,0 +1,1 @@
+"""Perdure beside bare Temporal and other agent frameworks. Run `python -m benchmarks.peers --help`."""

@@ -1,0 +1,153 @@
+"""Driving each system from outside its worker, as its own users would."""
+
+import asyncio
+import sqlite3
+import sys
+from abc import ABC, abstractmethod
+from contextlib import closing, suppress
+from typing import Any
+
+import psutil
+from temporalio.client import WorkflowFailureError
+
+from benchmarks.peers.rig import Failed, Rig, kill
+from benchmarks.peers.venvs import python_for
+from benchmarks.peers.workers import perdure
+from benchmarks.peers.workload import ANSWER, PAGE_BYTES, Task
+from perdure import Client, Settings
+
+WARM_UP_TURNS = 5
+PATIENCE = 120  # seconds for a run, and as many more as it has turns
+
+
+class System(ABC):
+    def __init__(self, name: str, rig: Rig) -> None:
+        self.name, self.rig = name, rig
+        self.folder = rig.folder / name
+        self.folder.mkdir()
+
+    @abstractmethod
+    async def start(self, task: Task) -> None: ...
+
+    @abstractmethod
+    async def answer(self, task: Task) -> object:
+        """Wait for the run's end."""
+
+    def arguments(self) -> list[str]:
+        return [f"benchmarks.peers.workers.{self.name.replace('-', '_')}"]
+
+    async def boot(self) -> None:
+        """Start its worker."""
+        env = {"TASK_QUEUE": self.name, "PERDURE_TASK_QUEUE": self.name, "PERDURE_HOME": str(self.folder)}
+        command = [python_for(self.name), "-m", *self.arguments()]
+        self.process = await self.rig.spawn(command, self.folder, **env)
+        self.worker = psutil.Process(self.process.pid)
+        print(f"{self.name}: worker {self.process.pid} in {self.folder}", file=sys.stderr)
+
+    async def warm_up(self) -> None:
+        await self.run(Task(WARM_UP_TURNS))
+
+    async def kill(self) -> None:
+        await kill(self.process)
+
+    async def run(self, task: Task) -> None:
+        await self.start(task)
+        await self.finish(task)
+
+    async def finish(self, task: Task) -> None:
+        answer, death = asyncio.create_task(self.answer(task)), asyncio.create_task(self.process.wait())
+        patience = PATIENCE + task.turns
+        done, pending = await asyncio.wait([answer, death], timeout=patience, return_when="FIRST_COMPLETED")
+        for waiter in pending:
+            waiter.cancel()
+        if answer not in done:
+            print((self.folder / "log.txt").read_text()[-3000:], file=sys.stderr)
+            raise Failed("its worker exited" if done else f"not done in {patience} s")
+        if answer.result() != ANSWER:
+            raise Failed(f"it answered {answer.result()!r:.100}")
+
+    async def check(self, task: Task, *, shown: int | None = None) -> None:
+        """That the model was called for every turn, and at the end was shown all the results, or so many."""
+        calls = await self.rig.calls(task)
+        if [call.turn for call in calls] != list(range(task.turns + 1)):
+            raise Failed(f"{len(calls)} model calls for {task.turns} turns")
+        if calls[-1].bytes < (task.turns if shown is None else shown) * PAGE_BYTES:
+            raise Failed("the model was not shown the whole conversation")
+
+    async def history_bytes(self, task: Task) -> int:
+        return 0
+
+    def database_bytes(self) -> int:
+        """Pages in use, counting those that are still in the write-ahead log."""
+        if not (path := self.folder / "store.db").exists():
+            return 0
+        size = "page_size * (page_count - freelist_count)"
+        pragmas = "pragma_page_size, pragma_page_count, pragma_freelist_count"
+        with closing(sqlite3.connect(path)) as database:
+            return int(database.execute(f"select {size} from {pragmas}").fetchone()[0])
+
+
+class OnTemporal(System):
+    def input(self, task: Task) -> Any:
+        return task.prompt
+
+    async def start(self, task: Task) -> None:
+        await self.rig.temporal.start_workflow("agent", self.input(task), id=task.id, task_queue=self.name)
+
+    async def answer(self, task: Task) -> object:
+        try:
+            return await self.rig.temporal.get_workflow_handle(task.id).result()
+        except WorkflowFailureError as error:
+            raise Failed(f"{error.cause!s:.100}") from None
+
+    async def history_bytes(self, task: Task) -> int:
+        """By the server's own count, over every execution of the run."""
+        size, execution = 0, None
+        while execution != "":
+            handle = self.rig.temporal.get_workflow_handle(task.id, run_id=execution)
+            size += (await handle.describe()).raw_info.history_size_bytes
+            first = await anext(handle.fetch_history_events(page_size=1))
+            execution = first.workflow_execution_started_event_attributes.continued_execution_run_id
+        return size
+
+
+class Bare(OnTemporal):
+    def input(self, task: Task) -> int:
+        return task.turns
+
+    async def check(self, task: Task, *, shown: int | None = None) -> None:
+        events = (await self.rig.temporal.get_workflow_handle(task.id).fetch_history()).events
+        done = sum(event.HasField("activity_task_completed_event_attributes") for event in events)
+        if done != 2 * task.turns:
+            raise Failed(f"{done} activities for {task.turns} turns")
+
+
+class Perdure(OnTemporal):
+    agent = "agent"
+
+    def arguments(self) -> list[str]:
+        return [perdure.__name__, *(["--local"] if self.name == "perdure-local" else [])]
+
+    async def boot(self) -> None:
+        app = perdure.build(settings=Settings(home=self.folder, task_queue=self.name))
+        self.client = await Client.connect(app)
+        await super().boot()
+
+    async def start(self, task: Task) -> None:
+        await self.client.start(self.agent, task.prompt, id=task.id)
+
+    async def answer(self, task: Task) -> object:
+        """Waits by the same long poll as the others, and now and then looks whether the run has paused."""
+        run = await self.client.get(task.id)
+        while (status := await run.status()).status != "paused":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(super().answer(task), 10)
+                return await run.result()
+        raise Failed(f"paused: {status.reason!s:.100}")
+
+
+SYSTEMS: dict[str, type[System]] = {
+    "perdure": Perdure,
+    "perdure-local": Perdure,
+    "bare": Bare,
+}
