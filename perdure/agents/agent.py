@@ -15,8 +15,8 @@ from perdure.agents.subtasks import AgentTool, Models, Reply
 from perdure.agents.tools import Duration, Tools, seconds
 from perdure.errors import DefinitionError
 from perdure.events import Hook
+from perdure.memory.pairs import Retell, retell
 from perdure.memory.policy import Memory
-from perdure.memory.view import Retell, retell
 from perdure.models.base import Model, ModelParams
 
 In = TypeVar("In")
@@ -70,6 +70,9 @@ class AgentOptions(TypedDict, total=False):
     hooks: Sequence[Hook]
 
 
+KINDS = {"budget": Budget, "memory": Memory, "moderation": Gate, "recall": Gate}
+
+
 class Agent(Generic[In, Out]):
     """Without a strategy: text in, a loop over `tools`, text out."""
 
@@ -93,6 +96,9 @@ class Agent(Generic[In, Out]):
             raise DefinitionError(f"{name} has a strategy, so its tools belong on the strategy's subtasks.")
         if unknown := options.keys() - AgentOptions.__annotations__.keys():
             raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
+        for option, value in options.items():
+            if value is not None and (kind := KINDS.get(option)) and not isinstance(value, kind):
+                raise DefinitionError(f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}.")
         self.name = name
         self.strategy: Node[In, Out] = strategy or Reply(_as_given, str, name=name, tools=tools)
         if not isinstance(self.strategy, Node):

@@ -57,6 +57,7 @@ class Context:
     session: str | None = None
     run_id: str = ""
     idempotency_key: str = ""  # the same on every attempt of this step, and on no other step
+    write_key: str = ""  # in an undo: the idempotency key of the write that it takes back
     attempt: int = 1
     storage: dict[str, JsonValue] = field(default_factory=dict, repr=False)
     label: str | None = field(default=None, repr=False)

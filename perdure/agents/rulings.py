@@ -14,7 +14,7 @@ from perdure.agents.context import Context
 from perdure.agents.strategy import Done
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import BaseTool, WriteTool
-from perdure.memory.view import READ_RESULT, read_result
+from perdure.memory.excerpts import READ_RESULT, read_result
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models.base import Response
 

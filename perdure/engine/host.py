@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cachetools import LRUCache
 
 from perdure.events import Event
+from perdure.memory.view import Views
 from perdure.store.runs import RunRecord
 from perdure.telemetry import log
 
@@ -35,6 +36,7 @@ class Host:
     def __init__(self, app: App, user_loop: asyncio.AbstractEventLoop) -> None:
         self.app = app
         self.store = app.store
+        self.views = Views()
         self._user_loop = user_loop
         self._runs: LRUCache[str, RunRecord] = LRUCache(1000)
         self._events: asyncio.Queue[Event] = asyncio.Queue(10_000)

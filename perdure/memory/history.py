@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from perdure.messages import AssistantMessage, Message
+from perdure.messages import Message
 
 CHARACTERS_PER_TOKEN = 3.5
 TOKENS_PER_MESSAGE = 4
@@ -27,7 +27,7 @@ def estimate_tokens(messages: Iterable[Message]) -> int:
     total = 0.0
     for message in messages:
         total += TOKENS_PER_MESSAGE + len(message.text) / CHARACTERS_PER_TOKEN
-        if isinstance(message, AssistantMessage):
+        if message.role == "assistant":
             total += (
                 sum(len(call.name) + len(call.arguments) for call in message.calls) / CHARACTERS_PER_TOKEN
             )

@@ -7,7 +7,7 @@ from perdure.errors import DefinitionError
 from perdure.memory.compression import Compression, Summary
 from perdure.memory.exchanges import is_summary
 from perdure.memory.history import estimate_tokens
-from perdure.memory.window import Filter, Window, filtered
+from perdure.memory.window import Filter, Window
 from perdure.messages import Message
 
 LOWEST_THRESHOLD = 200  # tokens; a lower number is more likely a percentage
@@ -39,22 +39,16 @@ class Memory:
                 f"unlike {self.threshold}."
             )
 
-    def select(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """The paired messages that pass the filters and the window."""
-        shown = filtered(messages, self.filters)
-        return self.window.over(shown) if self.window else shown
-
     def due(
-        self, messages: Sequence[Message], context: int | None, overhead: int = 0, overflows: int = 0
+        self, shown: Sequence[Message], context: int | None, overhead: int = 0, overflows: int = 0
     ) -> Compression | None:
-        """How to compress a paired conversation before a call, if at all.
+        """How to compress before a call that would be `shown` these messages, if at all.
 
         `overhead` is the tokens of instructions and tools; `overflows`, how often this call was too long.
         """
         if overflows > 1:
             everything = Summary(model=self.compression.model, params=self.compression.params)
-            return everything if everything.replaced(self.select(messages)) else None
-        shown = self.select(messages)
+            return everything if everything.replaced(shown) else None
         size = estimate_tokens(shown)
         limit = size + overhead if overflows else self._limit(context)
         if limit is None or size + overhead < limit:

@@ -24,10 +24,12 @@ class Window:
         if len(sizes) != 1 or not isinstance(sizes[0], int) or sizes[0] < 1:
             raise DefinitionError("A Window takes either messages= or tokens=, as a whole number above 0.")
 
-    def over(self, messages: Sequence[Message]) -> list[Message]:
+    def over(self, messages: Sequence[Message], passed: int = 0) -> tuple[list[Message], int]:
+        """What is shown, and how many of those the window has passed. It had `passed` so many before."""
+        start = passed + self._start(messages[passed:])
         pinned = {*task(messages), *unanswered(messages)}
-        start = self._start(messages)
-        return [m for index, m in enumerate(messages) if index >= start or index in pinned or is_summary(m)]
+        kept = [each for index, each in enumerate(messages[:start]) if index in pinned or is_summary(each)]
+        return [*kept, *messages[start:]], len(kept)
 
     def _start(self, messages: Sequence[Message]) -> int:
         """A full window drops to half, since one that slid at each call would miss every prompt cache."""

@@ -17,6 +17,12 @@ from perdure.models.schemas import Schema, inline
 from perdure.models.script import ASK, ASK_IF_UNCLEAR, FINISH, Script, chosen
 
 NONE = "none of these"
+CALL = "Write its arguments as JSON, for: {}"
+# Told to write JSON, a small model puts more JSON inside a report's text.
+REPORT = (
+    'The user wrote: "{}"\n'
+    "Using the results above, tell them the outcome in a short sentence, with its figures."
+)
 
 
 class Constrained(Wrapper):
@@ -133,9 +139,10 @@ class _Turn:
         if not fields and not schema.get("additionalProperties"):
             return ToolCall(id="", name=tool.name)
 
-        # Told to write JSON, a small model puts more JSON inside a report's text.
-        order = "Answer in one plain sentence" if tool.name == FINISH else "Write its arguments as JSON, for"
-        question = UserMessage(text="\n".join([*lines, f"{order}: {self.script.wish}"]))
+        is_report = tool.name == FINISH and any(shape.get("type") == "string" for shape in fields.values())
+        question = UserMessage(
+            text="\n".join([*lines, (REPORT if is_report else CALL).format(self.script.wish)])
+        )
         messages = [*self.script.messages, chosen(tool.name), question]
         text = (await self._ask(messages, schema | {"properties": fields})).message.text
         if (arguments := json_object(text)) is None:

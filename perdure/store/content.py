@@ -21,7 +21,7 @@ from perdure.messages import AssistantMessage, Frozen, Message, ToolResult, User
 from perdure.store.database import Database
 from perdure.store.tables import links, values
 
-CACHE_BYTES = 32_000_000
+CACHE_BYTES = 8_000_000
 PAGE = 400  # MySQL ends a recursive query at 1,000
 
 

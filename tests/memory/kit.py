@@ -3,6 +3,7 @@ from itertools import count
 from perdure.errors import ContextOverflow
 from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
+from perdure.memory.view import View
 from perdure.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from perdure.testing import ScriptedModel
 
@@ -24,6 +25,10 @@ def exchange(*results, text="", at=None):
 
 def work(steps, size=1):
     return [message for n in range(steps) for message in exchange(f"result {n}." + " ok" * size)]
+
+
+def select(memory, messages):
+    return View(memory).extended(messages).messages
 
 
 def texts(messages):

@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 
 from perdure import Concept, Facts, Memory, Summary, Window
-from perdure.memory.view import paired, retold
+from perdure.memory.pairs import paired, retold
 from perdure.messages import Attachment, ToolResult, ToolSpec, UserMessage
 from perdure.models import Request
-from tests.memory.kit import Scribe, task
+from tests.memory.kit import Scribe, select, task
 from tests.models.server import MockProvider, Say
 from tests.models.validity import MODELS, assert_valid_for_every_provider
 
@@ -68,12 +68,12 @@ async def wander(seed, server, models):
         if dice.random() < 0.05:
             memory = any_memory(dice)  # a deploy
         conversation = paired(conversation)
-        due = memory.due(conversation, 2000, overflows=dice.choices([0, 1, 2], [20, 1, 1])[0])
+        due = memory.due(select(memory, conversation), 2000, overflows=dice.choices([0, 1, 2], [20, 1, 1])[0])
         if method := due or (dice.random() < 0.05 and any_method(dice)):
             conversation = await method.compress(conversation, scribe)
             seen["compressed"] += 1
 
-        shown = memory.select(conversation)
+        shown = select(memory, conversation)
         messages = retold(shown, {tool.name for tool in tools})
         request = Request(instructions="Help.", messages=messages, tools=tools)
         assert present in shown, f"seed {seed} lost its task"

@@ -5,13 +5,13 @@ import pytest
 from perdure import Memory, Summary, Window
 from perdure.errors import DefinitionError
 from perdure.memory.history import estimate_tokens
-from perdure.memory.view import paired
+from perdure.memory.pairs import paired
 from perdure.messages import Attachment, ToolResult, UserMessage
-from tests.memory.kit import Scribe, exchange, task, texts, work
+from tests.memory.kit import Scribe, exchange, select, task, texts, work
 
 
 def test_a_window_of_messages_keeps_the_task_and_the_latest():
-    shown = Memory(window=Window(messages=8)).select([task("old"), *work(3), task("now"), *work(20)])
+    shown = select(Memory(window=Window(messages=8)), [task("old"), *work(3), task("now"), *work(20)])
     assert shown[0].text == "now"
     assert shown[-1].text.startswith("result 19")
     assert 4 <= len(shown[1:]) <= 8
@@ -19,40 +19,40 @@ def test_a_window_of_messages_keeps_the_task_and_the_latest():
 
 def test_a_window_of_tokens_is_never_overfull():
     memory, messages = Memory(window=Window(tokens=500)), [task("now"), *work(60, size=50)]
-    sizes = [estimate_tokens(memory.select(messages[:end])[1:]) for end in range(3, len(messages), 2)]
+    sizes = [estimate_tokens(select(memory, messages[:end])[1:]) for end in range(3, len(messages), 2)]
     assert 400 < max(sizes) <= 500
 
 
 @pytest.mark.parametrize("size", range(1, 12))
 def test_a_window_never_cuts_between_a_call_and_its_results(size):
     messages = [task("now"), *exchange("a", "b", "c"), *exchange("d"), *exchange("e", "f", "g", "h")]
-    shown = Memory(window=Window(messages=size)).select(messages)
+    shown = select(Memory(window=Window(messages=size)), messages)
     assert paired(shown) == shown
     assert shown[-5:] == messages[-5:]
 
 
 def test_a_window_seldom_changes_the_start_of_a_request():
     memory, messages = Memory(window=Window(messages=40)), [task("now"), *work(200)]
-    views = [memory.select(messages[:end]) for end in range(1, len(messages) + 1, 2)]
+    views = [select(memory, messages[:end]) for end in range(1, len(messages) + 1, 2)]
     changes = sum(after[: len(before)] != before for before, after in pairwise(views))
     assert 0 < changes <= 200 / 10
 
 
 def test_a_window_keeps_the_attachments_that_came_with_the_task():
     files = UserMessage(text="Attached:", attachments=(Attachment(media_type="image/png", data="AA=="),))
-    assert Memory(window=Window(messages=2)).select([files, task("now"), *work(9)])[0] == files
+    assert select(Memory(window=Window(messages=2)), [files, task("now"), *work(9)])[0] == files
 
 
 async def test_neither_a_window_nor_a_filter_hides_a_summary():
     summarised = await Summary().compress([task("old"), *work(3)], Scribe())
     memory = Memory(window=Window(messages=2), filters=[lambda message: False])
-    assert "NOTES" in memory.select([*summarised, task("now"), *work(9)])[0].text
+    assert "NOTES" in select(memory, [*summarised, task("now"), *work(9)])[0].text
 
 
 def test_a_filter_that_hides_a_result_hides_its_call_but_spares_the_present_task():
     memory = Memory(filters=[lambda message: not isinstance(message, ToolResult) or message.text == "b"])
-    shown = memory.select(
-        [task("old"), *exchange("a", "b"), *exchange("c", text="hm"), task("now"), *exchange("d")]
+    shown = select(
+        memory, [task("old"), *exchange("a", "b"), *exchange("c", text="hm"), task("now"), *exchange("d")]
     )
     assert texts(shown) == ["old", "b", "hm", "now", "d"]
     assert paired(shown) == shown
@@ -60,7 +60,7 @@ def test_a_filter_that_hides_a_result_hides_its_call_but_spares_the_present_task
 
 def test_a_filter_that_hides_a_call_hides_its_results():
     memory = Memory(filters=[lambda message: message.role != "assistant"])
-    assert texts(memory.select([task("old"), *exchange("a"), task("now")])) == ["old", "now"]
+    assert texts(select(memory, [task("old"), *exchange("a"), task("now")])) == ["old", "now"]
 
 
 @pytest.mark.parametrize(

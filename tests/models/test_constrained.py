@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from perdure.errors import DefinitionError
-from perdure.memory.view import retold
+from perdure.memory.pairs import retold
 from perdure.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
 from perdure.models.base import Model, ModelParams, Request, Response
 from perdure.models.constrained import NONE, Constrained

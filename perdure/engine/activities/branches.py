@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+from perdure.agents.agent import Budget
 from perdure.agents.strategy import Fanout, Visit
 from perdure.engine.activities.stack import Stack, read, write
 from perdure.engine.activities.step import Step
@@ -58,6 +59,8 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
         raise Halt(f"Agents went past max_depth ({agents[0].max_depth}): {names}.")
     if id.count(".") >= NESTING:
         raise Halt(f"Branches and agents lie within each other over {NESTING} deep, at {fanout.name}.")
+    if (called := fanout.agent) and called is not agents[0] and (called.hooks or called.budget != Budget()):
+        step.notice(f"{called.name} runs under the budget and hooks of {agents[0].name}, not its own.")
     state = State(
         place=inner.save(step.draft),
         base=len(stack),

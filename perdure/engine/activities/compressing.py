@@ -7,9 +7,8 @@ from perdure.engine.activities.step import Step
 from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
-from perdure.memory.view import paired
+from perdure.memory.pairs import paired
 from perdure.memory.window import filtered
-from perdure.messages import Message
 from perdure.models.base import Model
 from perdure.store.content import Recap
 from perdure.store.journal import made_after
@@ -19,12 +18,12 @@ RETRIES_LAST = 24 * 3600  # seconds
 WRITES, WRITE_PREVIEW = 20, 200
 
 
-async def compress(step: Step, method: Compression, model: str | Model | None = None) -> list[Message]:
-    """From here on, models see what this returns. `model` writes the notes, unless the method has one."""
+async def compress(step: Step, method: Compression, model: str | Model | None = None) -> None:
+    """Shorten what models see from here on. `model` writes the notes, unless the method has one."""
     filters = step.stack[-1].agent.memory.filters
     before = await step.consult(lambda: filtered(paired(step.history().messages), filters))
     if not method.replaced(before):
-        return list(before)
+        return
     writer = await step.host.call(lambda: step.model(method.model or model))
     if writer.notice:
         step.notice(writer.notice)
@@ -34,7 +33,6 @@ async def compress(step: Step, method: Compression, model: str | Model | None = 
     after = await method.compress(before, writer, await asyncio.to_thread(_writes, step))
     step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
     step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
-    return after
 
 
 def _writes(step: Step) -> str:

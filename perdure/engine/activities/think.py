@@ -34,9 +34,10 @@ from perdure.engine.data import Action, Move, Outcome, Progress
 from perdure.errors import ContextOverflow, Fail
 from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
+from perdure.memory.excerpts import READ_RESULT, has_excerpts
 from perdure.memory.history import estimate_tokens
-from perdure.memory.view import READ_RESULT, has_excerpts, paired, retold
-from perdure.messages import AssistantMessage, ToolSpec, UserMessage
+from perdure.memory.pairs import retold
+from perdure.messages import AssistantMessage, UserMessage
 from perdure.models.base import Model, Request, Response
 from perdure.models.repair import repair_calls
 from perdure.store.content import content_id
@@ -73,7 +74,14 @@ class Thought:
         self.instructions = self.subtask.instructions or self.agent.instructions
         self.params = self.subtask.params or self.agent.params
         self.head = step.state.head
-        self.conversation = step.draft.conversation(self.head)
+        self.look()
+
+    def look(self) -> None:
+        step, head = self.step, self.step.state.head or ""
+        self.view = step.host.views.at(head, step.draft.chain(head), self.agent.memory)
+        self.specs = [tool.spec for tool in self.tools.values()]
+        self.specs += [READ_RESULT] if has_excerpts(self.view.messages) else []
+        self.specs += [self.subtask.answer.finish] if self.subtask.ends_with_finish else []
 
     async def ask(self) -> Response:
         step, since = self.step, datetime.now(UTC)
@@ -87,7 +95,7 @@ class Thought:
             scope = f"{self.agent.name}/{step.node}"
             model = Cached(model, step.store, step.run.user, self.agent.cache, scope)
         response = await self.complete(model, choice)
-        message = self.named(repair_calls(response.message, self.specs()))
+        message = self.named(repair_calls(response.message, self.specs))
         data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": step.info.attempt}
         step.report("model_replied", message.text, name=model.name, since=since, data=data)
         return response.model_copy(update={"message": message})
@@ -97,7 +105,8 @@ class Thought:
         step = self.step
         for overflows in range(OVERFLOWS + 1):
             if method := await step.consult(partial(self.compression, model, overflows)):
-                self.conversation = await compress(step, method, choice)
+                await compress(step, method, choice)
+                await step.consult(self.look)
             elif overflows:
                 break
             request = await step.consult(self.request)
@@ -110,21 +119,15 @@ class Thought:
         )
 
     def compression(self, model: Model, overflows: int) -> Compression | None:
-        overhead = estimate_tokens([UserMessage(text=f"{self.instructions}{self.specs()}")])
-        return self.agent.memory.due(paired(self.conversation), model.context_window, overhead, overflows)
-
-    def specs(self) -> list[ToolSpec]:
-        specs = [tool.spec for tool in self.tools.values()]
-        specs += [READ_RESULT] if has_excerpts(self.conversation) else []
-        return specs + ([self.subtask.answer.finish] if self.subtask.ends_with_finish else [])
+        overhead = estimate_tokens([UserMessage(text=f"{self.instructions}{self.specs}")])
+        return self.agent.memory.due(self.view.messages, model.context_window, overhead, overflows)
 
     def request(self) -> Request:
-        subtask, specs = self.subtask, self.specs()
+        subtask, specs = self.subtask, self.specs
         is_text = subtask.ends_with_finish or subtask.output.annotation is str
-        messages = self.agent.memory.select(paired(self.conversation))
         return Request(
             instructions=self.instructions,
-            messages=retold(messages, {spec.name for spec in specs}, self.agent.retell),
+            messages=retold(self.view.messages, {spec.name for spec in specs}, self.agent.retell),
             tools=specs,
             must_call=subtask.ends_with_finish,
             schema=None if is_text else subtask.answer.schema,
@@ -133,7 +136,7 @@ class Thought:
 
     def named(self, message: AssistantMessage) -> AssistantMessage:
         """Give each call an id of its own, since real models repeat them or send none."""
-        used = {call.id for m in self.conversation if isinstance(m, AssistantMessage) for call in m.calls}
+        used = set(self.view.call_ids)
         calls = []
         for index, call in enumerate(message.calls):
             is_fit = call.id not in used and 0 < len(call.id) <= 64 and call.id.isascii()
@@ -145,7 +148,7 @@ class Thought:
     def act_on(self, response: Response) -> Move:
         step, message = self.step, response.message
         check_budget(step)
-        history = self.conversation
+        history = self.view.latest
         if any(call.name == READ_RESULT.name for call in message.calls):
             history = step.store.content.transcript(self.head)
         calls = Counter(self.progress.calls)

@@ -51,7 +51,8 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
     assert reverse and write.receipt
     # A copy, since a call of the write that has timed out may still read its own key.
     storage = write.receipt.storage or ctx.storage
-    ctx = replace(ctx, idempotency_key=f"{ctx.idempotency_key}-undo", storage=storage)
+    key = ctx.idempotency_key
+    ctx = replace(ctx, idempotency_key=f"{key}-undo", write_key=key, storage=storage)
     name = f"The undo of {tool.name}"
     try:
         named = {"result": tool.output.load(write.receipt.result)} if "result" in reverse.parameters else {}
