@@ -3,10 +3,10 @@
 from itertools import islice
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from perdure.cli import screen
-from perdure.cli.arguments import Json, agent_named
+from perdure.cli.arguments import Json, Limit, agent_named
 from perdure.cli.invocation import load_app
 from perdure.errors import NotFound
 
@@ -18,7 +18,7 @@ def audit(
     flagged: bool = False,
     agent: str | None = None,
     user: str | None = None,
-    limit: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1_000_000))] = 50,
+    limit: Limit = 50,
     json: Json = False,
 ) -> None:
     """List what moderation decided, newest run first. The texts themselves are not in the record.
@@ -27,7 +27,6 @@ def audit(
         flagged: Only what was flagged.
         agent: Only this agent's.
         user: Only this user's.
-        limit: How many at most.
     """
     from perdure.engine.launch import checked
     from perdure.toolkits.moderation.audit import records
@@ -52,4 +51,4 @@ def audit(
         rows.append(
             [screen.when(record.at), record.run, record.user, record.stage, record.moderator, verdict]
         )
-    return screen.table(rows, header=["TIME", "RUN", "USER", "STAGE", "MODERATOR", "VERDICT"])
+    return screen.table(rows, header=["time", "run", "user", "stage", "moderator", "verdict"])

@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import TYPE_CHECKING, Literal
 
-from perdure.cli import screen, shell
+from perdure.cli import screen, shell, workers
 from perdure.cli.invocation import Exit, command, invocation, load_app
 from perdure.errors import PerdureError, install_command
 from perdure.text import redact
@@ -93,12 +93,12 @@ async def _temporal(app: App) -> AsyncIterator[Finding]:
         yield "ok", "Temporal", "embedded, and not running; the first command that needs it starts it"
         return
     client = await shell.connect()
-    workers, queue = await shell.workers(client), app.settings.task_queue
+    polling, queue = await workers.polling(client), app.settings.task_queue
     address, namespace = client.temporal.service_client.config.target_host, client.temporal.namespace
     kind = "embedded, " if client.is_embedded else ""
     yield "ok", "Temporal", f"{kind}at {address}, namespace {namespace}; Web UI at {client.ui_url}"
-    if workers:
-        yield "ok", "Workers", f"on the queue {queue}: {', '.join(workers)}"
+    if polling:
+        yield "ok", "Workers", f"on the queue {queue}: {', '.join(polling)}"
     elif client.is_embedded:
         yield "ok", "Workers", f"none on the queue {queue}; a command that follows a run hosts its own"
     else:

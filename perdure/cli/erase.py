@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from perdure.cli import arguments, screen, shell
+from perdure.cli import screen, shell, times
 
 
 async def prune(*, older_than: Annotated[str, Parameter(metavar="DURATION")], dry_run: bool = False) -> None:
@@ -13,7 +13,7 @@ async def prune(*, older_than: Annotated[str, Parameter(metavar="DURATION")], dr
         older_than: How long ago a run must have ended: 30d, 2 weeks, 1h30m.
         dry_run: List the runs that would go, and remove none.
     """
-    age = arguments.duration(older_than)
+    age = times.duration(older_than)
     ids = await (await shell.connect()).prune(age, dry_run=dry_run)
     for id in ids:
         screen.say(id)

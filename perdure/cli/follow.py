@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from perdure.cli import keyboard, screen, shell, words
+from perdure.cli import keyboard, screen, words, workers
 from perdure.cli.feed import Feed
 from perdure.cli.invocation import Exit, command
 from perdure.errors import Unreachable, WrongState
@@ -27,12 +27,12 @@ async def follow(run: Run[Any], after: int = 0, *, detach: bool = False) -> Exit
         screen.say(run.id)
         if not has_ended:
             screen.aside(("Follow it with: ", "dim"), command("attach", run.id))
-            await shell.warn_if_idle(run)
+            await workers.warn_if_idle(run)
         return Exit.OK
     screen.say(("Run ", "dim"), (run.id, "bold"))
     if has_ended:
         return await Follower(run).to_rest(after)
-    async with shell.working(run.client):
+    async with workers.working(run.client):
         return await Follower(run).to_rest(after)
 
 
@@ -124,7 +124,7 @@ class Follower:
         while True:
             with suppress(Unreachable):
                 return await self.run.reply(text, question_id=question, message_id=id)
-            await asyncio.sleep(shell.LOOKOUT)
+            await asyncio.sleep(workers.LOOKOUT)
 
     async def _stop_typing(self) -> None:
         if typing := self._typing:
@@ -142,11 +142,13 @@ class Follower:
             screen.say(words.value(info.result))
         else:
             screen.table(map(words.write, info.writes), indent=2)
+        for question in info.questions if len(info.questions) > 1 else ():  # only one has been shown
+            screen.say("  ", words.hanging(words.question(question), 4))
         for text in info.unread if info.has_ended else ():
             screen.say(("Unread: ", "yellow"), text)
         hints = words.next_steps(info)
         if info.status == "paused" and self.run.client.is_embedded:
-            hints.append(("Log:", str(shell.log_file(self.run.client))))
+            hints.append(("Log:", str(workers.log_file(self.run.client))))
         words.say_hints([*hints, ("Web UI:", info.url)])
         return EXITS.get(info.status, Exit.FAILED)
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pkgutil
 import shlex
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
@@ -31,6 +34,17 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """What imports make lives for ever, and searching it for garbage would take a tenth of the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @dataclass(frozen=True)
 class Invocation:
     spec: str = DEFAULT_APP
@@ -44,8 +58,9 @@ class Invocation:
 
     @cached_property
     def app(self) -> App:
-        from perdure.app import App
-        from perdure.settings import load_env_file
+        with importing():
+            from perdure.app import App
+            from perdure.settings import load_env_file
 
         load_env_file()
         path, _, attribute = self.spec.partition(":")
@@ -53,13 +68,17 @@ class Invocation:
         if not all(name.isidentifier() for name in f"{module}.{attribute}".split(".")):
             raise InputError(f"--app takes MODULE:ATTR, such as {DEFAULT_APP}, unlike {self.spec!r}.")
         sys.path.insert(0, str(self.folder.resolve()))
-        try:
-            app = pkgutil.resolve_name(f"{module}:{attribute}")
-        except Exception as error:
-            raise SetupError(self._explain(module, error)) from None
-        if not isinstance(app, App):
+        if not isinstance(app := self.load(module, attribute), App):
             raise SetupError(f"{module}:{attribute} is of type {type(app).__name__}, and not a perdure.App.")
         return app
+
+    def load(self, module: str, attribute: str = "") -> object:
+        """One of the app's modules, or a name in it."""
+        try:
+            with importing():
+                return pkgutil.resolve_name(f"{module}:{attribute}")
+        except Exception as error:
+            raise SetupError(self._explain(module, error)) from None
 
     def _explain(self, module: str, error: Exception) -> str:
         folder = self.folder.resolve()
@@ -91,8 +110,9 @@ def load_app() -> App:
 
 def load_settings() -> Settings:
     """The app's, or where there is no app that loads, the environment's."""
-    from perdure.settings import Settings
+    from perdure.settings import Settings, load_env_file
 
+    load_env_file()  # here, since one that cannot be read must not pass for a missing app
     try:
         app = load_app()
     except SetupError:

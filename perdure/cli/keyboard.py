@@ -38,6 +38,7 @@ async def ask(prompt: str, *, blank: bool = False) -> str | None:
             screen.say((prompt, "bold"), line)
         if line != "" or blank:
             return line
+        await asyncio.sleep(0)  # or endless blank lines would keep out Ctrl-C, and the run's news
 
 
 async def _line() -> str | None:

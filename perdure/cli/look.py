@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from perdure.cli import arguments, screen, shell, words
-from perdure.cli.arguments import Json, RunId
+from perdure.cli import arguments, screen, shell, times, words
+from perdure.cli.arguments import Json, Limit, RunId
 from perdure.cli.feed import brief
 from perdure.cli.invocation import command, load_app
 from perdure.errors import InputError
@@ -61,7 +61,7 @@ def _describe(info: RunInfo) -> None:
     screen.table([((name, "dim"), fact) for name, fact in facts.items() if fact])
     texts = {
         "Reason": [info.reason] if info.reason else [],
-        "Question": [f"{each.id} ({each.kind}): {each.text}" for each in info.questions],
+        "Question": [*map(words.question, info.questions)],
         "Result": [words.value(info.result)] if info.status == "succeeded" else [],
         "Unread": info.unread,
         "Notes": info.notes,
@@ -110,7 +110,7 @@ async def list_(
     agent: str | None = None,
     user: str | None = None,
     session: str | None = None,
-    limit: int = 50,
+    limit: Limit = 50,
     json: Json = False,
 ) -> None:
     """
@@ -119,11 +119,8 @@ async def list_(
         agent: Only this agent's.
         user: Only this user's.
         session: Only this session's.
-        limit: At most this many.
     """
-    if limit < 1:
-        raise InputError(f"--limit is 1 or more, unlike {limit}.")
-    agent = agent and arguments.spelled(agent)  # it may be one that the app no longer has
+    agent = agent and arguments.spelled(agent, load_app().agents)  # it may be one that the app no longer has
     wanted = arguments.status(status) if status else None
     client = await shell.connect()
     runs = await client.list(status=wanted, agent=agent, user=user, session=session, limit=limit)
@@ -163,8 +160,8 @@ async def checkpoints(
         since: Only from this time on: 14:05, 2026-12-25 14:05, yesterday, 10m ago.
         until: Only up to this time.
     """
-    first = arguments.moment(since) if since else None
-    last = arguments.moment(until, end=True) if until else None
+    first = times.moment(since) if since else None
+    last = times.moment(until, end=True) if until else None
     handle = await shell.find(run)
     found = await handle.checkpoints(node=node, label=label, since=first, until=last)
     if json:

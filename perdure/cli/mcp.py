@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
-from perdure.cli import screen
-from perdure.cli.arguments import ModelName, User, agent_named
+from perdure.cli import screen, shell, workers
+from perdure.cli.arguments import PORTS, ModelName, User, agent_named
 from perdure.cli.invocation import load_app
-from perdure.cli.shell import connect, fetch_model, working
 from perdure.errors import missing_extra
 
 
@@ -15,7 +14,7 @@ async def mcp(
     *agents: Annotated[str, Parameter(help="The agents to offer, if not all.")],
     user: User = "default",
     model: ModelName = None,
-    port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
+    port: Annotated[int | None, Parameter(validator=PORTS)] = None,
 ) -> None:
     """Offer each agent as an MCP tool, on standard input and output.
 
@@ -29,9 +28,9 @@ async def mcp(
     except ImportError:
         raise missing_extra("Serving MCP", "mcp") from None
     offered = [*map(agent_named, agents)] or [*load_app().agents.values()]
-    server = AgentServer(await connect(), offered, user=checked("user", user), model=model)
-    await fetch_model(model)
-    async with working(server.client):
+    server = AgentServer(await shell.connect(), offered, user=checked("user", user), model=model)
+    await shell.fetch_model(model)
+    async with workers.working(server.client):
         if port is None:
             await server.serve_stdio()
         else:

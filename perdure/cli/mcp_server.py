@@ -1,7 +1,6 @@
 """An app's agents as the tools of an MCP server. A call is a run, which outlives its caller."""
 
 import json
-import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from perdure.agents.agent import Agent
 from perdure.agents.arguments import Untitled
+from perdure.cli.shell import listen
 from perdure.engine.client import Client
 from perdure.engine.handle import Run
-from perdure.errors import InputError, NotFound, PerdureError, SetupError
+from perdure.errors import InputError, NotFound, PerdureError
 from perdure.text import encodable, explain, redact
 
 CONTINUE = "continue_run"
@@ -62,12 +62,9 @@ class AgentServer:
             await self.server.run(read, write, self.server.create_initialization_options())
 
     async def serve_http(self, port: int, announce: Callable[[str], None]) -> None:
-        try:
-            listener = socket.create_server(("127.0.0.1", port))
-        except OSError as error:
-            raise SetupError(f"Cannot listen on port {port} ({error.strerror}). Choose another.") from None
+        listener, url = listen("127.0.0.1", port)
         with listener:
-            announce(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+            announce(f"{url}/mcp")
             app = self.server.streamable_http_app(stateless_http=True)
             config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
             await uvicorn.Server(config).serve([listener])

@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from perdure.cli import arguments, screen, shell
+from perdure.cli import arguments, inputs, screen, shell, times
 from perdure.cli.arguments import AgentName, ModelName, Text, User
 from perdure.cli.invocation import command
 
@@ -34,7 +34,7 @@ async def create(
         session: A conversation that the runs continue.
     """
     found = arguments.agent_named(agent)
-    given, interval = arguments.input_for(found, input), arguments.duration(every) if every else None
+    given, interval = inputs.input_for(found, input), times.duration(every) if every else None
     client = await shell.connect()
     await client.schedules.create(
         name,

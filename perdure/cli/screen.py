@@ -17,6 +17,8 @@ from rich.text import Text
 from perdure.text import printable, redact
 
 if TYPE_CHECKING:
+    from rich.progress import Progress as Bar
+
     from perdure.embedded.progress import Progress
 
 Part = str | tuple[str, str]
@@ -83,24 +85,17 @@ def table(rows: Iterable[Sequence[Part]], *, header: Sequence[str] = (), indent:
 @contextmanager
 def progress() -> Iterator[Progress]:
     """Shows slow setup on standard error: a bar on a terminal, and elsewhere a line for each quarter."""
-    from rich import progress as bars
-
-    display = bars.Progress(
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TextColumn("{task.fields[size]}"),
-        console=err,
-        transient=True,
-    )
+    display: Bar | None = None  # most commands have nothing to report
     lock, told, abandoned = threading.Lock(), set[tuple[str, int]](), threading.Event()
 
     def report(what: str, done: int, total: int) -> None:
+        nonlocal display
         if abandoned.is_set():  # Ctrl-C reaches only the main thread, and the exit would wait for this one
             raise InterruptedError
         size = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else ""
         with lock:
             if err.is_terminal:
+                display = display or _bar()
                 for task in display.task_ids:
                     display.remove_task(task)
                 display.add_task(printable(what), total=total or None, completed=done, size=size)
@@ -115,8 +110,21 @@ def progress() -> Iterator[Progress]:
         abandoned.set()
         raise
     finally:
-        if display.live.is_started:
+        if display:
             display.stop()
+
+
+def _bar() -> Bar:
+    from rich import progress as bars
+
+    return bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[size]}"),
+        console=err,
+        transient=True,
+    )
 
 
 def _text(parts: Iterable[Part]) -> Text:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import signal
-import socket
 from contextlib import nullcontext
-from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from perdure.cli import shell
+from perdure.cli.arguments import PORTS
 from perdure.cli.invocation import DEFAULT_APP, invocation, load_app
 from perdure.errors import SetupError
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 GRACE = 10  # seconds, for requests in flight
 
-Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
+Port = Annotated[int, Parameter(validator=PORTS)]
 
 
 async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
@@ -42,7 +41,8 @@ async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
     import uvicorn
 
     configure_logging(api.app.settings.log_level)
-    with _listen(host, port) as listener:
+    listener, url = shell.listen(host, port)
+    with listener:
         await asyncio.to_thread(api.app.store.runs.get, "")  # a store that is wrong stops the server now
         client = api.connected = await shell.connect()
         config = uvicorn.Config(api.server(), log_config=None, timeout_graceful_shutdown=GRACE)
@@ -51,7 +51,6 @@ async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         async with client.worker() if client.is_embedded else nullcontext():
-            url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             log.info(
                 "serving", url=url, docs=f"{url}/docs", hosts_worker=client.is_embedded, ui=client.ui_url
             )
@@ -65,18 +64,9 @@ def _load_api() -> Api:
     app, called = load_app(), invocation.get()
     if not (called.folder / "api.py").exists():
         return Api(app)
-    api = getattr(import_module("api"), "api", None)
+    api = getattr(called.load("api"), "api", None)
     if isinstance(api, Api) and api.app is app:
         return api
     if called.spec == DEFAULT_APP:
         raise SetupError("api.py must set `api = perdure.http.Api(app)`, with the app of worker.py.")
     return Api(app)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise SetupError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
-        ) from None

@@ -1,11 +1,10 @@
 """Commands that change a run's course."""
 
-import json
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from perdure.cli import keyboard, screen, shell, words
+from perdure.cli import inputs, keyboard, screen, shell, words, workers
 from perdure.cli.arguments import Detach, ModelName, RunId
 from perdure.cli.follow import follow
 from perdure.cli.invocation import Exit
@@ -21,7 +20,7 @@ async def cancel(run: RunId, /) -> None:
         screen.say(f"{found.id} has ended.")
     else:
         screen.say(f"{found.id} will stop and undo its writes.")
-        await shell.warn_if_idle(found)
+        await workers.warn_if_idle(found)
 
 
 async def resume(run: RunId, /, *, detach: Detach = False) -> Exit:
@@ -51,8 +50,8 @@ async def resolve(
     if sum([done is not None, not_done, standing]) != 1:
         raise InputError("Give one of --done JSON, --not-done and --standing.")
     try:
-        result = None if done is None else json.loads(done)
-    except (ValueError, RecursionError) as error:
+        result = None if done is None else inputs.json_value(done)
+    except ValueError as error:
         raise InputError(
             f"""--done takes JSON, such as '{{"id": 7}}', '"text"' or null: {error}."""
         ) from None

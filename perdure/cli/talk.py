@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from cyclopts import Parameter
 
-from perdure.cli import arguments, keyboard, screen, shell
+from perdure.cli import arguments, inputs, keyboard, screen, shell, workers
 from perdure.cli.arguments import AgentName, Detach, ModelName, RunId, Text, User
 from perdure.cli.follow import Follower, follow
 from perdure.cli.invocation import Exit, command
@@ -23,7 +23,7 @@ async def run(
     user: User = "default",
     session: str | None = None,
     model: ModelName = None,
-    attach: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,
+    attachment: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,
     detach: Detach = False,
 ) -> Exit:
     """
@@ -31,10 +31,10 @@ async def run(
         input: Text, or JSON for an agent with a typed input.
         id: The run's id. A known one gives that run, and starts nothing.
         session: A conversation to continue, or to begin.
-        attach: An image or a PDF for the model. Repeat it for several.
+        attachment: An image or a PDF for the model. Repeat it for several.
     """
     chosen = arguments.agent_named(agent)
-    given, files = arguments.input_for(chosen, input), arguments.attachments(attach or ())
+    given, files = inputs.input_for(chosen, input), inputs.attachments(attachment or ())
     await shell.fetch_model(model)
     client = await shell.connect()
     asked_at = datetime.now(UTC)
@@ -88,7 +88,7 @@ async def chat(
 
     async def send(text: str) -> Exit:
         try:
-            given = arguments.input_for(chosen, text)
+            given = inputs.input_for(chosen, text)
             with shell.traced("chat"):
                 started = await client.start(chosen.name, given, user=user, session=session, model=model)
         except InputError as error:
@@ -96,7 +96,7 @@ async def chat(
             return Exit.FAILED
         return await Follower(started).to_rest(in_chat=True)
 
-    async with shell.working(client):
+    async with workers.working(client):
         try:
             latest = await client.list(user=user, session=session, limit=1)
             unfinished = [await client.get(each.id) for each in latest if not each.has_ended]

@@ -25,6 +25,10 @@ def hanging(text: str, indent: int = 2) -> str:
     return text.replace("\n", "\n" + " " * indent)
 
 
+def question(asked: QuestionInfo) -> str:
+    return f"{asked.id} ({asked.kind}): {asked.text}"
+
+
 def dollars(amount: Decimal | None) -> str:
     if amount is None:
         return "price unknown"
@@ -56,15 +60,15 @@ def say_hints(hints: Iterable[Hint]) -> None:
     screen.table([((what, "dim"), how) for what, how in hints])
 
 
-def how_to_reply(run: str, question: QuestionInfo) -> Hint:
-    if question.kind == "approval":
-        return "Approve:", command("reply", run, "yes", "--question", question.id)
-    return "Reply:", command("reply", run, "your answer", "--question", question.id)
+def how_to_reply(run: str, asked: QuestionInfo) -> Hint:
+    if asked.kind == "approval":
+        return "Approve:", command("reply", run, "yes", "--question", asked.id)
+    return "Reply:", command("reply", run, "your answer", "--question", asked.id)
 
 
 def next_steps(info: RunInfo) -> list[Hint]:
     """The commands that would move a run on."""
-    hints = [how_to_reply(info.id, question) for question in info.questions]
+    hints = [how_to_reply(info.id, asked) for asked in info.questions]
     if info.status == "waiting":
         hints.append(("Re-attach:", command("attach", info.id)))
     elif info.status == "paused" and any(write.state == "unknown" for write in info.writes):

@@ -56,19 +56,15 @@ class Api:
         self.allowance = Allowance(limits)
         problems = {
             **PROBLEMS,
+            413: f"The body is past {limits.body:,} bytes.",
             429: f"Past {limits.rate} requests a minute, or {limits.streams} open streams.",
         }
-        too_large = {"description": f"The body is past {limits.body:,} bytes."}
         bearer = HTTPBearer(bearerFormat="JWT", auto_error=False)  # for the OpenAPI document alone
         self.router = APIRouter(
             route_class=guarded(self.authenticate, self.allowance),
             default_response_class=Json,
-            max_body_size=limits.body,
             dependencies=[Depends(bearer)] if isinstance(self.authenticate, BearerJWT) else [],
-            responses={
-                413: too_large,
-                **{status: {"model": Problem, "description": text} for status, text in problems.items()},
-            },
+            responses={status: {"model": Problem, "description": text} for status, text in problems.items()},
         )
         for routes in (agents, runs, events, operators):
             routes.add_to(self)
@@ -115,7 +111,7 @@ class Api:
         seen = view(status or await run.status(), caller)
         if seen.status == "succeeded" and (agent := self.app.agents.get(seen.agent)):
             with suppress(ValueError):  # a deploy has changed the type since
-                seen.result = agent.strategy.output.load(seen.result)
+                seen = seen.model_copy(update={"result": agent.strategy.output.load(seen.result)})
         return seen
 
     def server(self) -> FastAPI:

@@ -45,7 +45,7 @@ def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]
                     with trace.use_span(
                         _span(request), record_exception=False, set_status_on_exception=False
                     ):
-                        return await handle(request)
+                        return await handle(allowance.bounded(request))
                 except RequestValidationError as error:
                     problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors()[:10])
                     raise HTTPException(422, preview("; ".join(problems), 2000)) from None

@@ -7,32 +7,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cachetools import TTLCache
-from fastapi import HTTPException
-from pydantic import PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from fastapi import HTTPException, Request
+from pydantic import PositiveInt
+from pydantic_settings import SettingsConfigDict
+from starlette.types import Message
 
-from perdure.errors import SetupError
-from perdure.text import explain
+from perdure.settings import Variables
 
 MINUTE = 60
 USERS = 100_000
 
 
-class Limits(BaseSettings):
+class Limits(Variables):
     """Each field is also an environment variable: `rate` is `PERDURE_HTTP_RATE`."""
 
-    model_config = SettingsConfigDict(env_prefix="PERDURE_HTTP_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix="PERDURE_HTTP_")
 
     body: PositiveInt = 1_000_000  # bytes
     rate: PositiveInt = 120  # requests a minute
     streams: PositiveInt = 20  # open at once
-
-    @classmethod
-    def load(cls) -> "Limits":
-        try:
-            return cls()
-        except ValidationError as error:
-            raise SetupError(f"A PERDURE_HTTP_ variable is wrong: {explain(error)}") from None
 
 
 class Allowance:
@@ -48,6 +41,22 @@ class Allowance:
         if owed > MINUTE:
             raise _too_many(f"The limit is {rate} requests a minute.", owed - MINUTE)
         self._whole_at[user] = now + owed
+
+    def bounded(self, request: Request) -> Request:
+        """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
+        limit, size = self._limits.body, 0
+        refusal = HTTPException(413, f"The body is past the limit of {limit:,} bytes.")
+        if (declared := request.headers.get("content-length", "")).isdecimal() and float(declared) > limit:
+            raise refusal
+
+        async def receive() -> Message:
+            nonlocal size
+            message = await request.receive()
+            if (size := size + len(message.get("body", b""))) > limit:
+                raise refusal
+            return message
+
+        return Request(request.scope, receive)
 
     @contextmanager
     def stream(self, user: str) -> Iterator[None]:

@@ -1,13 +1,12 @@
 """The bodies of requests and responses."""
 
-from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StringConstraints
 
-from perdure.engine.data import REPLY_LIMIT, Status
-from perdure.engine.info import QuestionInfo, RunStatus
+from perdure.engine.data import REPLY_LIMIT
+from perdure.engine.info import RunStatus
 from perdure.engine.operations import Verdict
 from perdure.events import Event
 from perdure.http.auth import Identity
@@ -59,18 +58,10 @@ class AgentView(BaseModel):
     description: str
 
 
-class RunView(BaseModel, Generic[Out]):
-    id: str
-    agent: str
-    user: str
-    session: str | None
-    created_at: datetime
-    status: Status
-    reason: str | None
-    result: Out | None
-    question: QuestionInfo | None
-    questions: tuple[QuestionInfo, ...]
-    unread: tuple[str, ...]
+class RunView(RunStatus, Generic[Out]):
+    """A run's status, with a result of its agent's type."""
+
+    result: Out | None  # type: ignore[assignment]
 
 
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:

@@ -192,7 +192,7 @@ def test_attachments_reach_the_model(cli, tmp_path):
     (tmp_path / "a,b.png").write_bytes(b"image")
     (tmp_path / "c.PDF").write_bytes(b"paper")
     cli.use(helper, "Seen.")
-    assert cli("run", "helper", "Look", "--attach", "a,b.png", "--attach", "c.PDF").code == 0
+    assert cli("run", "helper", "Look", "--attachment", "a,b.png", "--attachment", "c.PDF").code == 0
     files = [file for message in cli.app.override.requests[0].messages for file in message.attachments]
     assert [base64.b64decode(file.data) for file in files] == [b"image", b"paper"]
 

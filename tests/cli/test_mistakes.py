@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from perdure import Agent, App, node
-from perdure.cli.arguments import duration, moment
+from perdure.cli.times import duration, moment
 from perdure.errors import InputError
 
 
@@ -34,8 +34,8 @@ def keep(order: Order) -> Order:
         (["reply", "r1", "--detch"], "--detch"),
         (["run", "helper", "hi", "--model", "gpt"], "There is no model 'gpt'"),
         (["run", "helper", "hi", "--id", "a/b"], "slash"),
-        (["run", "helper", "hi", "--attach", "gone.png"], "gone.png"),
-        (["run", "helper", "hi", "--attach", __file__], "neither an image nor a PDF"),
+        (["run", "helper", "hi", "--attachment", "gone.png"], "gone.png"),
+        (["run", "helper", "hi", "--attachment", __file__], "neither an image nor a PDF"),
         (["rn"], 'Did you mean "run"?'),
         (["list", "--status", "lost"], "There is no status 'lost'"),
         (["list", "--limit", "0"], "--limit"),

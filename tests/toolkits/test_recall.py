@@ -189,6 +189,10 @@ async def test_a_file_that_cannot_be_read_is_named_and_nothing_is_stored(store, 
     assert not store.memories.documents("ada")
 
 
+def test_a_heading_keeps_its_own_signs():
+    assert split("## -5 degrees in C#\n\nCold.") == ["-5 degrees in C#\nCold."]
+
+
 def test_a_comment_in_code_is_no_heading():
     assert split("# Setup\n\n```\n# install\n```") == ["Setup\n```\n# install\n```"]
 

@@ -70,7 +70,7 @@ class Recall(Gate):
     async def about(self, ctx: Context, text: str) -> str | None:
         """What earlier runs and documents have on a text, written for a model."""
         found = await self.search(ctx.services.store, ctx.user, text, not_from=ctx.run_id)
-        return "\n".join([HEADING, *map(_line, found)]) if found else None
+        return _note(found)
 
     async def keep(self, ctx: Context, speaker: str, text: str) -> None:
         """Keep a turn of this run's conversation. Doing it twice does no harm."""
@@ -94,7 +94,7 @@ class Recall(Gate):
     async def recall(self, ctx: Context, query: str) -> str:
         """Search by meaning in facts about this user, earlier conversations and documents."""
         found = await self.search(ctx.services.store, ctx.user, query)
-        return "\n".join([HEADING, *map(_line, found)]) if found else "Nothing like that is remembered."
+        return _note(found) or "Nothing like that is remembered."
 
     @write_tool(idempotent=True)
     async def remember(self, ctx: Context, fact: Short) -> str:
@@ -106,6 +106,10 @@ class Recall(Gate):
     @remember.undo
     def _unremember(self, ctx: Context, result: str) -> None:
         ctx.services.store.memories.remove([result])
+
+
+def _note(found: Sequence[Recollection]) -> str | None:
+    return "\n".join([HEADING, *map(_line, found)]) if found else None
 
 
 def _line(memory: Recollection) -> str:

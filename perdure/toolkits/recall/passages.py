@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import pairwise
 
 from perdure.text import encodable
 
@@ -35,10 +36,13 @@ def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
 
     lines = text.splitlines()
     tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(lines))
-    starts = [token.map for token in tokens if token.type == "heading_open" and token.map]
-    ends = [*(start for start, _ in starts), len(lines)]
-    for (start, body), end in zip([[0, 0], *starts], ends, strict=True):
-        title = " ".join(lines[start:body]).strip("#=- \t")
+    headings = [
+        (" ".join(words.content.split()), token.map)
+        for token, words in pairwise(tokens)
+        if token.type == "heading_open" and token.map
+    ]
+    ends = [*(start for _, (start, _) in headings), len(lines)]
+    for (title, (start, body)), end in zip([("", [0, 0]), *headings], ends, strict=True):
         if len(title) > TITLE:
             title, body = "", start
         paragraphs = re.split(r"\n\s*\n", "\n".join(line.rstrip() for line in lines[body:end]))
