@@ -8,14 +8,19 @@ import socket
 import subprocess
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import psutil
 
+from perdure.embedded.progress import Progress, silent
 from perdure.errors import SetupError
+
+E = TypeVar("E")
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT = 120
@@ -52,51 +57,66 @@ class Launch:
     ready: Callable[[], bool] = lambda: True
 
 
-@dataclass(frozen=True)
-class Daemon:
-    """Keeps NAME.json, NAME.lock and NAME.log in `folder`. A port of 0 means any free one."""
+class Daemon(ABC, Generic[E]):
+    """Keeps NAME.json, NAME.lock and NAME.log in `folder`. A port of 0 means any free one.
 
-    name: str
-    folder: Path
-    ports: Sequence[int]
-    detach: bool = True
+    It outlives the command that starts it. A `throwaway` one, for tests, leaves its usual `ports` alone and
+    ends with Ctrl-C.
+    """
 
-    @property
-    def log(self) -> Path:
-        return self._file("log")
+    grace: float = STOP_TIMEOUT
 
-    def status(self) -> Record | None:
+    def __init__(self, name: str, folder: Path, ports: Sequence[int], *, throwaway: bool = False) -> None:
+        self.name, self.folder, self.throwaway = name, folder.resolve(), throwaway
+        self.log = self._file("log")
+        self._wanted = [0] * len(ports) if throwaway else ports
+
+    @abstractmethod
+    def launch(self, ports: Sequence[int], progress: Progress) -> Launch: ...
+
+    @abstractmethod
+    def endpoint(self, record: Record) -> E:
+        """What its users need to know of the running server."""
+
+    def status(self) -> E | None:
         record = self._read()
-        return record if record and record.ready and record.process() else None
+        return self.endpoint(record) if record and record.ready and record.process() else None
 
-    def start(self, launch: Callable[[Sequence[int]], Launch]) -> Record:
+    def start(self, progress: Progress | None = None) -> E:
+        """The running server, first installed and started if need be."""
         if running := self.status():
             return running
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with self._lock():
-                return self.status() or self._start(launch)
+                return self.status() or self.endpoint(self._start(progress or silent))
         except OSError as error:
             raise SetupError(f"Could not start {self.name} in {self.folder}: {error}") from error
 
-    def stop(self, grace: float = STOP_TIMEOUT) -> bool:
-        """Stop the server and wait for its end. False if there was none."""
+    def stop(self) -> bool:
+        """Stop the server and wait for its end. False if there was none. Its data stays."""
         if not self._read():
             return False
         with self._lock():
             record = self._read()
             if process := record and record.process():
-                _end(process, grace)
+                _end(process, self.grace)
             return process is not None
 
-    def _start(self, launch: Callable[[Sequence[int]], Launch]) -> Record:
+    def __enter__(self) -> E:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _start(self, progress: Progress) -> Record:
         last = self._read()
         if half_started := last and last.process():
-            _end(half_started)
-        wanted = last.ports if last else self.ports
+            _end(half_started, self.grace)
+        wanted = last.ports if last else self._wanted
         for _ in range(ATTEMPTS):
             ports = free_ports(wanted)
-            if record := self._attempt(launch(ports), ports):
+            if record := self._attempt(self.launch(ports, progress), ports):
                 return record
             if free_ports(ports) == ports:
                 break
@@ -115,7 +135,7 @@ class Daemon:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=self.detach,
+                start_new_session=not self.throwaway,
             )
         record = self._write(Record(child.pid, mark, ports))
         process = psutil.Process(child.pid)
@@ -125,7 +145,7 @@ class Daemon:
             if _listening(process) >= set(ports) and launch.ready():
                 return self._write(replace(record, ready=True))
             time.sleep(0.05)
-        _end(process)
+        _end(process, self.grace)
         return None
 
     def _file(self, suffix: str) -> Path:
@@ -180,7 +200,7 @@ def _alive(process: psutil.Process) -> bool:
     return False
 
 
-def _end(process: psutil.Process, grace: float = STOP_TIMEOUT) -> None:
+def _end(process: psutil.Process, grace: float) -> None:
     """Ask a server to stop, then kill what is left of it and of its children."""
     family = [process]
     with suppress(psutil.NoSuchProcess):

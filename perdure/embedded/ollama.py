@@ -29,46 +29,21 @@ class Endpoint:
     pid: int
 
 
-class EmbeddedOllama:
-    """One server for all of a user's apps, with its models where Ollama usually keeps them.
-
-    A `throwaway` server, for tests, leaves the usual port alone, ends with Ctrl-C, and keeps its models in
-    Perdure's cache folder.
-    """
+class EmbeddedOllama(Daemon[Endpoint]):
+    """One server for all of a user's apps, with its models where Ollama usually keeps them."""
 
     def __init__(self, folder: Path | None = None, *, throwaway: bool = False) -> None:
-        folder = (folder or cache_folder() / "ollama").resolve()
-        self._daemon = Daemon("ollama", folder, [0 if throwaway else USUAL_PORT], detach=not throwaway)
-        self._throwaway = throwaway
+        super().__init__("ollama", folder or cache_folder() / "ollama", [USUAL_PORT], throwaway=throwaway)
 
-    @property
-    def log(self) -> Path:
-        return self._daemon.log
+    def endpoint(self, record: Record) -> Endpoint:
+        return Endpoint(f"http://{LOOPBACK}:{record.ports[0]}", record.pid)
 
-    def start(self, progress: Progress | None = None) -> Endpoint:
-        """Return the running server, first installing and starting it if need be."""
-        return _endpoint(self._daemon.start(lambda ports: self._launch(ports, progress or silent)))
-
-    def status(self) -> Endpoint | None:
-        record = self._daemon.status()
-        return _endpoint(record) if record else None
-
-    def stop(self) -> bool:
-        """False if it was not running. Its models stay."""
-        return self._daemon.stop()
-
-    def __enter__(self) -> Endpoint:
-        return self.start()
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
-
-    def _launch(self, ports: Sequence[int], progress: Progress) -> Launch:
+    def launch(self, ports: Sequence[int], progress: Progress) -> Launch:
         program = find_program("ollama", PACKAGES, progress)
         progress("Starting Ollama", 0, 0)
         url = f"http://{LOOPBACK}:{ports[0]}"
         env = {"OLLAMA_NO_CLOUD": "1", **os.environ, "OLLAMA_HOST": url}
-        if self._throwaway:
+        if self.throwaway:
             # Several share the folder, and a starting server would prune another's import.
             env |= {"OLLAMA_MODELS": str(cache_folder() / "test-models"), "OLLAMA_NOPRUNE": "1"}
         return Launch([program, "serve"], env, lambda: _answers(url))
@@ -150,7 +125,3 @@ def _answers(host: str) -> bool:
     except (ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError, TypeError):
         return False
     return True
-
-
-def _endpoint(record: Record) -> Endpoint:
-    return Endpoint(f"http://{LOOPBACK}:{record.ports[0]}", record.pid)

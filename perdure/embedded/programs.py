@@ -17,7 +17,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PERDURE_CACHE") or platformdirs.user_cache_path("perdure")).resolve()
 
 
-def find_program(name: str, packages: Sequence[str], progress: Progress | None = None) -> Path:
+def find_program(name: str, packages: Sequence[str], progress: Progress = silent) -> Path:
     """The program on PATH, else the one that these packages bring."""
     if found := shutil.which(name):
         return Path(found).absolute()
@@ -29,7 +29,7 @@ def find_program(name: str, packages: Sequence[str], progress: Progress | None =
 
 
 def install(
-    name: str, packages: Sequence[str], progress: Progress | None = None, root: Path | None = None
+    name: str, packages: Sequence[str], progress: Progress = silent, root: Path | None = None
 ) -> Path:
     """Install packages into a folder of their own, unless that was done before, and return the folder."""
     prefix = (root or cache_folder()) / "programs" / name
@@ -46,7 +46,6 @@ def install(
 
     from perdure.embedded.conda import install_packages
 
-    progress = progress or silent
     progress(f"Getting {name}", 0, 0)
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)

@@ -6,17 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure.embedded.daemon import LOOPBACK, STOP_TIMEOUT, Daemon, Launch, Record
+from perdure.embedded.daemon import LOOPBACK, Daemon, Launch, Record
 from perdure.embedded.programs import find_program
-from perdure.embedded.progress import Progress, silent
+from perdure.embedded.progress import Progress
 
 PACKAGES = ("temporalio-cli >=1.7,<2",)
 USUAL_PORTS = (7233, 8233)
 RETENTION_DAYS = 365
 SEARCH_ATTRIBUTES = ("PerdureStatus", "PerdureAgent", "PerdureUser")
 
-# With the write-ahead log, these make an activity about four times faster than on a stock server.
-TUNING = ("system.enableActivityEagerExecution=true", "history.transferProcessorMaxPollRPS=1000")
+TUNING = (
+    # With the write-ahead log, these make an activity about four times faster than on a stock server.
+    "system.enableActivityEagerExecution=true",
+    "history.transferProcessorMaxPollRPS=1000",
+    # Partitions spread a queue over machines. In one process they only forward tasks to each other.
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+)
 
 
 @dataclass(frozen=True)
@@ -26,40 +32,19 @@ class Endpoint:
     pid: int
 
 
-class EmbeddedTemporal:
-    """The one server of a home. It outlives the command that starts it.
-
-    A `throwaway` server, for tests, leaves the usual ports alone, ends with Ctrl-C and stops abruptly.
-    """
+class EmbeddedTemporal(Daemon[Endpoint]):
+    """The one server of a home."""
 
     def __init__(self, home: Path, *, throwaway: bool = False) -> None:
-        ports = (0, 0) if throwaway else USUAL_PORTS
-        self._daemon = Daemon("temporal", home.resolve(), ports, detach=not throwaway)
-        self._grace = 0 if throwaway else STOP_TIMEOUT
+        super().__init__("temporal", home, USUAL_PORTS, throwaway=throwaway)
+        if throwaway:
+            self.grace = 0
 
-    @property
-    def log(self) -> Path:
-        return self._daemon.log
+    def endpoint(self, record: Record) -> Endpoint:
+        port, ui_port = record.ports
+        return Endpoint(f"{LOOPBACK}:{port}", f"http://{LOOPBACK}:{ui_port}", record.pid)
 
-    def start(self, progress: Progress | None = None) -> Endpoint:
-        """Return the running server, first installing and starting it if need be."""
-        return _endpoint(self._daemon.start(lambda ports: self._launch(ports, progress or silent)))
-
-    def status(self) -> Endpoint | None:
-        record = self._daemon.status()
-        return _endpoint(record) if record else None
-
-    def stop(self) -> bool:
-        """False if it was not running. Its data stays."""
-        return self._daemon.stop(self._grace)
-
-    def __enter__(self) -> Endpoint:
-        return self.start()
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
-
-    def _launch(self, ports: Sequence[int], progress: Progress) -> Launch:
+    def launch(self, ports: Sequence[int], progress: Progress) -> Launch:
         port, ui_port = ports
         # The user's own settings (an API key, TLS, a namespace) are meant for some other server.
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
@@ -91,8 +76,3 @@ class EmbeddedTemporal:
             *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
         ]
         return Launch(command, env, ready)
-
-
-def _endpoint(record: Record) -> Endpoint:
-    port, ui_port = record.ports
-    return Endpoint(f"{LOOPBACK}:{port}", f"http://{LOOPBACK}:{ui_port}", record.pid)
