@@ -7,30 +7,30 @@ learn what is next, the function is run from the top against that chain, until i
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol, TypeVar, overload
 
-from pydantic import ValidationError
+from cachetools import LRUCache
 
 from perdure.agents.functions import Function
-from perdure.agents.leaves import ToolNode
 from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.strategy import Done, Notebook, Strategy, Visit
 from perdure.agents.tools import BaseTool
 from perdure.errors import DefinitionError, Fail
 from perdure.strategies.mentions import mentioned
-from perdure.strategies.records import dump, load
-from perdure.strategies.steps import Steps, Wish
+from perdure.strategies.records import load
+from perdure.strategies.rerun import Body, Rerun
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-Body = Callable[[Steps, In], Coroutine[Any, Any, Out]]
-Uses = Iterable[Node[Any, Any] | BaseTool]
+Uses = Iterable[Node[Any, Any] | BaseTool | Iterable[BaseTool]]
 
-CLEANUPS = 100  # steps that `finally` blocks may ask for while a re-run is put down
+POSITIONS = 256
 
 
 class FunctionStrategy(Strategy[I_contra, O_co]):
@@ -45,33 +45,52 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
         super().__init__(name or declared.name, declared.hint(parameter), declared.hint("return"))
         self._function: Body[Any, Any] = function
         self._uses = uses
+        # Every activity looks for its node, and only a new step is worth a pass over the function.
+        self._nodes_at: LRUCache[str, Node[Any, Any]] = LRUCache(POSITIONS)
+        self._lock = threading.Lock()
 
     @cached_property
     def _parts(self) -> list[Node[Any, Any]]:
-        return mentioned(self._function, *self._uses)
+        toolkits = (each if isinstance(each, Iterable) else [each] for each in self._uses)
+        return mentioned(self._function, *chain.from_iterable(toolkits))
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts
 
     def node_at(self, position: str, notebook: Notebook) -> Node[Any, Any]:
+        with self._lock:
+            if node := self._nodes_at.get(position):
+                return node
         with self._rerun(position, notebook) as rerun:
+            self._remember(position, rerun.node)
             return rerun.node
 
     def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
         position = notebook.write(self.input.dump(input))
         with self._rerun(position, notebook) as rerun:
-            return rerun.decision(position, notebook)
+            return self._decide(rerun, position, notebook)
 
     def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        with self._rerun(position, notebook) as rerun:
-            ending = {"output": rerun.node.output.dump(output)}
-            rerun.resume(ending)
-            return rerun.decision(notebook.write(ending, position), notebook)
+        node = self.node_at(position, notebook)
+        return self._after(position, {"output": node.output.dump(output)}, notebook)
 
     def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
+        return self._after(position, {"failure": str(failure)}, notebook)
+
+    def _after(self, position: str, ending: dict[str, Any], notebook: Notebook) -> Visit | Done:
         with self._rerun(position, notebook) as rerun:
-            rerun.resume({"failure": str(failure)})
-            return rerun.decision(notebook.write({"failure": str(failure)}, position), notebook)
+            rerun.resume(ending)
+            return self._decide(rerun, notebook.write(ending, position), notebook)
+
+    def _decide(self, rerun: Rerun, position: str, notebook: Notebook) -> Visit | Done:
+        decision = rerun.decision(position, notebook)
+        if isinstance(decision, Visit):
+            self._remember(decision.position, decision.node)
+        return decision
+
+    def _remember(self, position: str, node: Node[Any, Any]) -> None:
+        with self._lock:
+            self._nodes_at[position] = node
 
     @contextmanager
     def _rerun(self, position: str, notebook: Notebook) -> Iterator[Rerun]:
@@ -87,96 +106,6 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
             yield rerun
 
 
-class Rerun:
-    """One pass through the function, driven by hand: there is no event loop."""
-
-    def __init__(self, name: str, function: Body[Any, Any], input: Any, notebook: Notebook) -> None:
-        self._name = name
-        self._notes: list[str] = []  # made since the last step ended
-        self._coroutine = function(Steps(notebook.ctx.user, notebook.ctx.session, self._notes), input)
-        self._now: Wish | Done | Fail = Done(None)
-
-    @property
-    def node(self) -> Node[Any, Any]:
-        assert isinstance(self._now, Wish)
-        return self._now.node
-
-    def resume(self, ending: dict[str, Any] | None) -> None:
-        """Give the function its step's ending, and let it run until it wishes for another or ends."""
-        self._notes.clear()
-        try:
-            if ending is None:
-                awaited = self._coroutine.send(None)
-            elif "failure" in ending:
-                awaited = self._coroutine.throw(Fail(ending["failure"]))
-            else:
-                output = load(self.node.output, ending["output"], f"output of {self.node.name}")
-                awaited = self._coroutine.send(output)
-        except StopIteration as stop:
-            self._now = Done(stop.value)
-        except Fail as failure:
-            self._now = failure
-        except RuntimeError as error:
-            if "event loop" not in str(error):  # asyncio has no type for it
-                raise
-            raise self._not_a_step() from error
-        else:
-            if not isinstance(awaited, Wish):
-                raise self._not_a_step()
-            self._now = awaited
-
-    def expect(self, number: int, name: str, input: Any) -> None:
-        """Check that the function wishes for the step that it took before."""
-        match self._now:
-            case Wish(node, given) if node.name == name and _same(node, given, input):
-                return
-            case Wish(node):
-                now = "gives it another input" if node.name == name else f"asks for {node.name}"
-            case _:
-                now = "ends before it"
-        raise DefinitionError(
-            f"{self._name} took another path when it was run again: its step {number} was {name}, and now it "
-            f"{now}. Restore the code and resume, or roll back to before that step. "
-            "The clock, chance and I/O belong in a @node."
-        )
-
-    def decision(self, position: str, notebook: Notebook) -> Visit | Done:
-        for note in self._notes:
-            notebook.ctx.note(note)
-        if isinstance(self._now, Fail):
-            raise self._now
-        if isinstance(self._now, Done):
-            return self._now
-        node = self._now.node
-        input = dump(node.input, self._now.input, f"input of {node.name}")
-        # From the dump, since a `finally` block may yet change the object.
-        return Visit(node, input, notebook.write({"node": node.name, "input": input}, position))
-
-    def close(self) -> None:
-        # Not coroutine.close(), which objects to a `finally` block that awaits a step.
-        for _ in range(CLEANUPS):
-            try:
-                self._coroutine.throw(GeneratorExit())
-            except (GeneratorExit, Exception):
-                return
-
-    def _not_a_step(self) -> DefinitionError:
-        return DefinitionError(
-            f"{self._name} awaited something that is not a step. Move I/O into a @node, wait with "
-            "steps.sleep, and run nodes together with parallel(...) or each(...)."
-        )
-
-
-def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:
-    """As today's types, so that a set's order or a new field with a default makes no difference."""
-    typed = node.tool.arguments.load if isinstance(node, ToolNode) else node.input.load
-    try:
-        now: Any = node.input.check(given)
-        return bool(now == recorded or typed(now) == typed(recorded))
-    except ValidationError:
-        return False
-
-
 class StrategyDecorator(Protocol):
     def __call__(self, function: Body[In, Out], /) -> FunctionStrategy[In, Out]: ...
 
@@ -189,6 +118,6 @@ def strategy(function: Body[Any, Any] | None = None, /, **options: Any) -> Any:
     """Make a node of `async def f(steps: Steps, input: In) -> Out`.
 
     Args:
-        uses: Nodes and tools that the function reaches without naming them, as through an object.
+        uses: Nodes, tools and toolkits that the function reaches without naming them, as through an object.
     """
     return FunctionStrategy(function, **options) if function else lambda f: FunctionStrategy(f, **options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, TypeVar, overload
 
 from pydantic import BaseModel, Field
 
@@ -12,17 +12,13 @@ from perdure.agents.nodes import Node
 from perdure.agents.strategy import Done, Notebook, Visit
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
-from perdure.strategies.records import Stateful, distinct, dump
+from perdure.strategies.parts import distinct
+from perdure.strategies.records import Stateful, dump
 from perdure.strategies.search import Conditions, Goal, Move, NoPlan, cheapest_plan
 
 S = TypeVar("S", bound=BaseModel)
 In = TypeVar("In")
 Out = TypeVar("Out")
-
-
-class ActionOptions(TypedDict, total=False):
-    tries: int  # how often it may leave the state as it was, before plans go without it
-    optional: bool  # if it fails, plans go without it; otherwise the planner fails
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,8 @@ class Action(Generic[S]):
     move: Move[S]
     input: Callable[[S], Any]
     update: Callable[[S, Any], S]
-    tries: int = 3
-    optional: bool = False
+    attempts: int
+    optional: bool
 
 
 class Situation(Frozen, Generic[S]):
@@ -60,7 +56,8 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         needs: Conditions[S] = ...,
         expect: Mapping[str, Any] | Callable[[S], S],
         cost: float | Callable[[S], float] = ...,
-        **options: Unpack[ActionOptions],
+        attempts: int = ...,
+        optional: bool = ...,
     ) -> None: ...
     @overload
     def action(
@@ -72,7 +69,8 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         cost: float | Callable[[S], float] = ...,
         input: Callable[[S], In] = ...,
         update: Callable[[S, Out], S],
-        **options: Unpack[ActionOptions],
+        attempts: int = ...,
+        optional: bool = ...,
     ) -> None: ...
     def action(
         self,
@@ -83,7 +81,8 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         cost: float | Callable[[S], float] = 1,
         input: Callable[[S], Any] = lambda state: state,
         update: Callable[[S, Any], S] = lambda state, output: output,
-        **options: Unpack[ActionOptions],
+        attempts: int = 3,
+        optional: bool = False,
     ) -> None:
         """Add a node that plans may use.
 
@@ -92,6 +91,8 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
             expect: The fields that it should set, or the state that it should lead to. Only plans use this.
             input: The node's input, if that is not the state.
             update: The real state afterwards, if that is not the node's output.
+            attempts: How often it may leave the state as it was, before plans go without it.
+            optional: If it fails, plans go without it. Otherwise the planner fails.
         """
         distinct([*self.parts(), node], self.name)
         if node.name in self._actions:
@@ -102,7 +103,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
             expect if callable(expect) else self._setter(expect, node.name),
             cost if callable(cost) else lambda state: cost,
         )
-        self._actions[node.name] = Action(node, move, input, update, **options)
+        self._actions[node.name] = Action(node, move, input, update, attempts, optional)
 
     def goal(self, conditions: Conditions[S], *, estimate: Callable[[S], float] = lambda state: 0) -> None:
         """Add a goal. Of several, the planner works toward the first that it can reach.
@@ -133,7 +134,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         state = self.input.load(dump(self.input, updated, f"state after {name}"))
         if state == before.state:
             idle[name] = idle.get(name, 0) + 1
-            if idle[name] >= action.tries:
+            if idle[name] >= action.attempts:
                 dropped[name] = "changed nothing"
         return self._next(Situation(state=state, idle=idle, dropped=dropped), notebook)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Never, TypeVar
 
 from perdure.agents.nodes import Edge, Edges, Node
@@ -56,9 +56,9 @@ class Graph(Strategy[In, Out]):
         edges.append(edge)
 
     def validate(self) -> None:
-        edges = [edge for leaving in self.edges.values() for edge in leaving]
-        reached = _closure("start", edges, lambda edge: (edge.source.name, edge.target.name))
-        finishing = _closure("finish", edges, lambda edge: (edge.target.name, edge.source.name))
+        links = [(source, edge.target.name) for source, edges in self.edges.items() for edge in edges]
+        reached = _reachable("start", links)
+        finishing = _reachable("finish", [(target, source) for source, target in links])
         names = [*(node.name for node in self.parts()), "start"]
         if lost := [name for name in names if name not in reached]:
             raise self._wrong(f"no path leads from the start to {', '.join(lost)}.")
@@ -78,18 +78,17 @@ class Graph(Strategy[In, Out]):
         for edge in self.edges[position]:
             taken, value = edge.carry(output, notebook.ctx)
             if taken:
-                return (
-                    Done(value) if edge.target is self.finish else Visit(edge.target, value, edge.target.name)
-                )
+                target = edge.target
+                return Done(value) if target is self.finish else Visit(target, value, target.name)
         raise self._wrong(f"no edge from {position} took its output.")
 
     def _wrong(self, problem: str) -> DefinitionError:
         return DefinitionError(f"Graph {self.name}: {problem}")
 
 
-def _closure(origin: str, edges: list[Edge], ends: Callable[[Edge], tuple[str, str]]) -> set[str]:
+def _reachable(origin: str, links: list[tuple[str, str]]) -> set[str]:
     onward: dict[str, list[str]] = {}
-    for near, far in map(ends, edges):
+    for near, far in links:
         onward.setdefault(near, []).append(far)
     seen, frontier = {origin}, [origin]
     while frontier:

@@ -26,11 +26,9 @@ def mermaid(node: Node[Any, Any]) -> str:
     if isinstance(node, Graph):
         chart.graph(node, (node,))
     else:
-        start, (entry, exit), finish = (
-            chart.shape("([{}])", "start"),
-            chart.node(node, ()),
-            chart.shape("([{}])", "finish"),
-        )
+        start = chart.shape("([{}])", "start")
+        entry, exit = chart.node(node, ())
+        finish = chart.shape("([{}])", "finish")
         chart.link(start, entry)
         chart.link(exit, finish)
     return "\n".join(["flowchart TD", *chart.shapes, *chart.links])

@@ -13,7 +13,7 @@ from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.shapes import Shape
 from perdure.agents.strategy import Fanout, Visit
 from perdure.errors import DefinitionError, Fail
-from perdure.strategies.records import distinct
+from perdure.strategies.parts import distinct
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -22,7 +22,7 @@ B = TypeVar("B")
 C = TypeVar("C")
 D = TypeVar("D")
 
-LIMIT = 10
+LIMIT = Fanout.limit
 
 
 class Branches(Fanout[I_contra, O_co]):

@@ -13,8 +13,8 @@ from perdure.agents.subtasks import Models, Subtask, Verdict
 from perdure.agents.tools import Tools
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
-from perdure.strategies.react import tools_of
-from perdure.strategies.records import Stateful, distinct
+from perdure.strategies.parts import distinct, tools_of
+from perdure.strategies.records import Stateful
 from perdure.text import preview
 
 Out = TypeVar("Out")

@@ -12,6 +12,7 @@ from perdure.agents.strategy import Done, Notebook, Visit
 from perdure.agents.subtasks import Models, Reply, Subtask
 from perdure.agents.tools import Tools
 from perdure.messages import Frozen
+from perdure.strategies.parts import tools_of
 from perdure.strategies.records import Stateful
 
 Out = TypeVar("Out")
@@ -61,13 +62,6 @@ class ReAct(Stateful[str, Out, str]):
 
     def _reasoning(self, task: str) -> str:
         return f"The task: {task}\n\nThink about what to do next, but do not do it yet.{tools_of(self._act)}"
-
-
-def tools_of(node: Node[Any, Any]) -> str:
-    """Tells a model of the tools that another node will have."""
-    tools = {name: tool for part in node.walk() for name, tool in part.tools().items()}
-    lines = "".join(f"\n- {name}: {tool.spec.description}" for name, tool in tools.items())
-    return f" The work can use these tools:{lines}" if lines else ""
 
 
 def _act(action: str) -> str:

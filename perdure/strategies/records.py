@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from pydantic import JsonValue, ValidationError
@@ -32,27 +31,6 @@ def load(shape: Shape[T], data: object, what: str) -> T:
             f"The stored {what} no longer fits {shape}: {explain(error)}. "
             "Let the type accept it and resume, or roll back to before it."
         ) from None
-
-
-def distinct(nodes: Iterable[Node[Any, Any]], owner: str) -> list[Node[Any, Any]]:
-    """Each node once. A run finds its way back to a node by name, so two may not share one."""
-    named: dict[str, Node[Any, Any]] = {}
-    for node in nodes:
-        if named.setdefault(must_be_node(node, owner).name, node) is not node:
-            raise DefinitionError(
-                f'{owner}: two nodes are called {node.name}. Rename one with .named("...").'
-            )
-    return list(named.values())
-
-
-def must_be_node(node: object, owner: str) -> Node[Any, Any]:
-    if not isinstance(node, Node):
-        name = getattr(node, "__name__", getattr(node, "name", node))
-        raise DefinitionError(
-            f"{owner}: {name} is not a node. Use @node on a function, ToolNode(...) on a tool, "
-            "or .as_node() on an agent."
-        )
-    return node
 
 
 class Stateful(Strategy[I_contra, O_co], Generic[I_contra, O_co, State]):

@@ -10,7 +10,8 @@ from perdure.agents.strategy import Done, Notebook, Visit
 from perdure.agents.subtasks import Verdict
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
-from perdure.strategies.records import Stateful, distinct
+from perdure.strategies.parts import distinct
+from perdure.strategies.records import Stateful
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -53,7 +54,7 @@ class Retry(Stateful[In, Out, Attempt[In]]):
         check: Check[Any],
         amend: Callable[[Any, str], Any] | None = None,
         attempts: int = 3,
-        name: str = "",
+        name: str | None = None,
     ) -> None:
         """`amend` makes the next input from the first one and the feedback. Text has it appended."""
         self._parts = distinct([node, *([check] if isinstance(check, Node) else [])], "Retry")

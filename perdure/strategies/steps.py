@@ -12,8 +12,8 @@ from perdure.agents.leaves import Ask, Sleep, ToolNode
 from perdure.agents.nodes import Node
 from perdure.agents.tools import Duration, Tool
 from perdure.errors import DefinitionError
-from perdure.strategies.pieces import checkpoint
-from perdure.strategies.records import must_be_node
+from perdure.strategies.checkpoint import checkpoint
+from perdure.strategies.parts import must_be_node
 
 In = TypeVar("In")
 Out = TypeVar("Out")

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Context, Fail, Graph, Steps, ToolError, node, strategy, write_tool
+from perdure import Agent, Context, Fail, Graph, Shell, Steps, ToolError, node, strategy, write_tool
 from perdure.errors import DefinitionError, InputError, RunError
 from tests.fixtures.workers import eventually
 from tests.strategies.walk import Walk
@@ -244,6 +244,19 @@ def test_a_tool_s_arguments_are_compared_as_its_types():
         Walk(version(["a", "b"]), 1).deploy(version(["a", "c"])).give(None)
 
 
+def test_a_step_takes_one_pass_over_the_function_however_often_its_node_is_looked_for():
+    passes = []
+
+    @strategy
+    async def f(steps: Steps, n: int) -> int:
+        passes.append(n)
+        return await steps.run(double, await steps.run(double, n))
+
+    walk = Walk(f, 1).give(2)
+    assert [f.node_at(walk.now.position, walk.paper) for _ in range(3)] == [double] * 3
+    assert (walk.give(4).output, len(passes)) == (4, 3)
+
+
 def test_a_finally_block_takes_its_step_once_and_at_the_end():
     @strategy
     async def tidy(steps: Steps, n: int) -> int:
@@ -314,10 +327,10 @@ def test_its_parts_are_what_it_names_directly_or_through_helpers_and_modules_or_
     async def helper(steps):
         return [await steps.call(module.pay, name) for name in "ab"]
 
-    @strategy(uses=[hidden])
+    @strategy(uses=[hidden, Shell(".")])
     async def f(steps: Steps, n: int) -> int:
         await helper(steps)
         await steps.run(helper_agent.as_node(), "hello")
         return await steps.run(double, n)
 
-    assert {part.name for part in f.parts()} == {"pay", "double", "hidden", "aide"}
+    assert {part.name for part in f.parts()} == {"pay", "double", "hidden", "run_command", "aide"}

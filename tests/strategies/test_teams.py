@@ -89,6 +89,14 @@ def test_what_a_sub_agent_spends_counts_toward_the_run_s_cost_and_budget(perdure
         perdure.run(boss(50), "Go", script)
 
 
+def test_a_sub_agent_s_own_budget_does_not_apply_and_the_run_says_so_once(perdure):
+    aide = Agent("aide", budget=Budget(tokens=1))
+    script = [call("aide", input="Go"), costing(100), call("aide", input="Again"), costing(100), "Done."]
+    perdure.run(Agent("boss", tools=[aide.as_tool()]), "Go", script)
+    (note,) = perdure.info.notes
+    assert "aide" in note and "budget" in note
+
+
 def test_agents_within_agents_stop_at_max_depth(perdure):
     tools = []
     echo = Agent("echo", tools=[tools], max_depth=2)

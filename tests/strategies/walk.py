@@ -1,6 +1,7 @@
 """Walks a strategy without an engine, for what depends on the strategy alone."""
 
 import json
+from uuid import uuid4
 
 from perdure import Context, Fail
 from perdure.agents.strategy import Done
@@ -15,7 +16,7 @@ class Paper:
         self.ctx = Context(engine=self)
 
     def write(self, record, after=None):
-        id = str(len(self.chains))
+        id = uuid4().hex
         self.chains[id] = [*self.chains[after], json.dumps(record)]
         return id
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from perdure.agents.agent import Agent
 from perdure.agents.nodes import Node
 from perdure.agents.shapes import Shape
@@ -15,7 +13,7 @@ from perdure.agents.strategy import Fanout, Notebook
 from perdure.engine.activities.trouble import Pause
 from perdure.messages import Frozen
 from perdure.store.draft import Draft
-from perdure.text import explain
+from perdure.strategies.records import dump, load
 
 T = TypeVar("T")
 N = TypeVar("N")
@@ -91,19 +89,11 @@ class Stack(list[Level]):
 
 def read(draft: Draft, shape: Shape[T], ref: str | None, what: str) -> T:
     """A stored value as today's type."""
-    try:
-        return shape.load(draft.get(ref).data if ref else None)
-    except ValidationError as error:
-        raise Pause(
-            f"The stored {what} no longer fits {shape}: {explain(error)}. "
-            "Let the type accept it and resume, or roll back to before it."
-        ) from None
+    return load(shape, draft.get(ref).data if ref else None, what)
 
 
 def write(draft: Draft, shape: Shape[Any], value: object, what: str) -> str:
     try:
-        return draft.put(shape.check(value))
-    except ValidationError as error:
-        raise Pause(f"The {what} is not a valid {shape}: {explain(error)}.") from None
+        return draft.put(dump(shape, value, what))
     except ValueError as error:
         raise Pause(f"The {what} cannot be stored: {error}") from None

@@ -1,4 +1,4 @@
-"""Small ready-made nodes."""
+"""A model that gives a score."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from typing import Any, Protocol, TypeVar, Unpack, overload
 from pydantic import Field
 
 from perdure.agents.context import Context
-from perdure.agents.leaves import CodeNode
-from perdure.agents.nodes import Node
 from perdure.agents.shapes import Shape
 from perdure.agents.subtasks import Options, Prompt, Subtask, Verdict
 from perdure.errors import DefinitionError
@@ -18,20 +16,6 @@ from perdure.messages import Frozen
 T = TypeVar("T")
 
 TOP_SCORE = 10
-
-
-def checkpoint(label: str, type: type[T]) -> Node[T, T]:
-    """A node that passes its input on, and labels that point of the run."""
-    try:
-        Context().checkpoint(label)
-    except ValueError as error:
-        raise DefinitionError(str(error)) from None
-
-    def mark(ctx: Context, value: Any) -> Any:
-        ctx.checkpoint(label)
-        return value
-
-    return CodeNode(mark, name=label, input=type, output=type)
 
 
 class Judgement(Verdict[T]):

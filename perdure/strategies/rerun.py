@@ -1,0 +1,110 @@
+"""One pass over a function strategy."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from perdure.agents.leaves import ToolNode
+from perdure.agents.nodes import Node
+from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.errors import DefinitionError, Fail
+from perdure.strategies.records import dump, load
+from perdure.strategies.steps import Steps, Wish
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+Body = Callable[[Steps, In], Coroutine[Any, Any, Out]]
+
+CLEANUPS = 100  # steps that `finally` blocks may ask for while a re-run is put down
+
+
+class Rerun:
+    """Drives the function by hand: there is no event loop."""
+
+    def __init__(self, name: str, function: Body[Any, Any], input: Any, notebook: Notebook) -> None:
+        self._name = name
+        self._notes: list[str] = []  # made since the last step ended
+        self._coroutine = function(Steps(notebook.ctx.user, notebook.ctx.session, self._notes), input)
+        self._now: Wish | Done | Fail = Done(None)
+
+    @property
+    def node(self) -> Node[Any, Any]:
+        assert isinstance(self._now, Wish)
+        return self._now.node
+
+    def resume(self, ending: dict[str, Any] | None) -> None:
+        """Give the function its step's ending, and let it run until it wishes for another or ends."""
+        self._notes.clear()
+        try:
+            if ending is None:
+                awaited = self._coroutine.send(None)
+            elif "failure" in ending:
+                awaited = self._coroutine.throw(Fail(ending["failure"]))
+            else:
+                output = load(self.node.output, ending["output"], f"output of {self.node.name}")
+                awaited = self._coroutine.send(output)
+        except StopIteration as stop:
+            self._now = Done(stop.value)
+        except Fail as failure:
+            self._now = failure
+        except RuntimeError as error:
+            if "event loop" not in str(error):  # asyncio has no type for it
+                raise
+            raise self._not_a_step() from error
+        else:
+            if not isinstance(awaited, Wish):
+                raise self._not_a_step()
+            self._now = awaited
+
+    def expect(self, number: int, name: str, input: Any) -> None:
+        """Check that the function wishes for the step that it took before."""
+        match self._now:
+            case Wish(node, given) if node.name == name and _same(node, given, input):
+                return
+            case Wish(node):
+                now = "gives it another input" if node.name == name else f"asks for {node.name}"
+            case _:
+                now = "ends before it"
+        raise DefinitionError(
+            f"{self._name} took another path when it was run again: its step {number} was {name}, and now it "
+            f"{now}. Restore the code and resume, or roll back to before that step. "
+            "The clock, chance and I/O belong in a @node."
+        )
+
+    def decision(self, position: str, notebook: Notebook) -> Visit | Done:
+        for note in self._notes:
+            notebook.ctx.note(note)
+        if isinstance(self._now, Fail):
+            raise self._now
+        if isinstance(self._now, Done):
+            return self._now
+        node = self._now.node
+        input = dump(node.input, self._now.input, f"input of {node.name}")
+        # From the dump, since a `finally` block may yet change the object.
+        return Visit(node, input, notebook.write({"node": node.name, "input": input}, position))
+
+    def close(self) -> None:
+        # Not coroutine.close(), which objects to a `finally` block that awaits a step.
+        for _ in range(CLEANUPS):
+            try:
+                self._coroutine.throw(GeneratorExit())
+            except (GeneratorExit, Exception):
+                return
+
+    def _not_a_step(self) -> DefinitionError:
+        return DefinitionError(
+            f"{self._name} awaited something that is not a step. Move I/O into a @node, wait with "
+            "steps.sleep, and run nodes together with parallel(...) or each(...)."
+        )
+
+
+def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:
+    """As today's types, so that a set's order or a new field with a default makes no difference."""
+    typed = node.tool.arguments.load if isinstance(node, ToolNode) else node.input.load
+    try:
+        now: Any = node.input.dump(node.input.load(given))
+        return bool(now == recorded or typed(now) == typed(recorded))
+    except ValidationError:
+        return False
