@@ -15,7 +15,7 @@ from perdure.events import Hook
 from perdure.models import registry
 from perdure.models.base import Model
 from perdure.models.prices import Price
-from perdure.models.roles import ROLES
+from perdure.models.roles import ROLES, available_roles
 from perdure.settings import Settings
 from perdure.store import Store
 
@@ -82,7 +82,7 @@ class App:
         """The model for a node that declares one, in a run that may have chosen another. This can block."""
         model = chosen or self.override or self.settings.model or declared
         is_open_role = isinstance(model, str) and model in ROLES and model not in self.models
-        if is_open_role and self.keyless and model not in registry.available_roles():
+        if is_open_role and self.keyless and model not in available_roles():
             return self.keyless
         return registry.resolve(model, self.models)
 

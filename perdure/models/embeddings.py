@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
+OLLAMA_DEFAULT = "nomic-embed-text"
 FILES = ("tokenizer.json", "onnx/model.onnx")
 TOKENS = 512  # BERT's limit
 TIMEOUT = 120
@@ -122,7 +123,7 @@ class OpenAIEmbedder(Embedder):
 
 
 class OllamaEmbedder(Embedder):
-    def __init__(self, model: str = "nomic-embed-text", *, base_url: str | None = None) -> None:
+    def __init__(self, model: str = OLLAMA_DEFAULT, *, base_url: str | None = None) -> None:
         self.name, self._model, self._base_url = f"ollama:{model}", model, base_url
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
@@ -135,7 +136,7 @@ class OllamaEmbedder(Embedder):
         except ollama.ResponseError as error:
             if error.status_code in (404, 501):
                 raise ModelError(
-                    f"Ollama has no embedding model {self._model}. Get one: ollama pull"
+                    f"Ollama has no embedding model {self._model}. Get one: ollama pull {OLLAMA_DEFAULT}"
                 ) from None
             rejection = Rejection(error.error, error.status_code)
             raise rejection.explained(self.name, preview(error.error), "OLLAMA_API_KEY") from None

@@ -12,8 +12,6 @@ from perdure.models.base import Model
 from perdure.models.prices import context_window
 from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
 
-__all__ = ["Wrapper", "available_roles", "check_name", "register", "resolve"]
-
 # Named by path, so that an SDK is imported only when its provider is first used.
 _providers: dict[str, str | Callable[[str], Model]] = {
     "openai": "perdure.models.openai:OpenAI",
@@ -65,7 +63,8 @@ def resolve(model: str | Model, roles: Mapping[str, str | Model] | None = None) 
     # One lock a provider: fetching a local model takes minutes and must not hold up the others.
     with _locks.setdefault(provider, threading.RLock()):
         if key not in _models:
-            _models[key] = _build(provider, name)
+            factory = _providers[provider]
+            _models[key] = (resolve_name(factory) if isinstance(factory, str) else factory)(name)
         return _models[key]
 
 
@@ -101,12 +100,6 @@ def _window(member: str | Model, roles: dict[str, str | Model]) -> int | None:
         return None
     built = _models.get(key := _split(spec))
     return built.context_window if built else context_window(":".join(key))
-
-
-def _build(provider: str, name: str) -> Model:
-    factory = _providers[provider]
-    model: Model = (resolve_name(factory) if isinstance(factory, str) else factory)(name)
-    return model
 
 
 def _split(spec: str) -> tuple[str, str]:

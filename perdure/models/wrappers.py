@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Callable
 from typing import Literal
 
-import structlog
 from cachetools import LRUCache
 
 from perdure.errors import DefinitionError, InvalidOutput, ModelUnavailable
@@ -14,9 +13,8 @@ from perdure.models.base import Model, Request, Response
 from perdure.models.registry import Wrapper
 from perdure.models.slots import slot
 from perdure.models.structured import Structured, structured
+from perdure.telemetry import log
 from perdure.text import encodable
-
-log = structlog.get_logger()
 
 _CLASSIFY = (
     "Choose who should handle the user's message; do not answer it. "

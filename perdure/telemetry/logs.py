@@ -9,6 +9,13 @@ from structlog.typing import EventDict
 
 from perdure.text import printable, redact
 
+
+def _safe(logger: object, method: str, fields: EventDict) -> EventDict:
+    return {
+        key: printable(redact(value)) if isinstance(value, str) else value for key, value in fields.items()
+    }
+
+
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
     logging.getLogger("perdure"),
     wrapper_class=structlog.stdlib.BoundLogger,
@@ -16,7 +23,7 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
         structlog.stdlib.filter_by_level,
         structlog.contextvars.merge_contextvars,
         structlog.processors.format_exc_info,
-        lambda logger, name, fields: _safe(fields),
+        _safe,
         structlog.stdlib.render_to_log_kwargs,
     ],
 )
@@ -36,22 +43,13 @@ def configure_logging(level: str, file: Path | None = None) -> None:
                 structlog.stdlib.ExtraAdder(),
                 structlog.processors.TimeStamper(fmt="iso"),
                 structlog.processors.format_exc_info,
-                lambda logger, name, fields: _safe(fields),
+                _safe,
             ],
             processor=structlog.dev.ConsoleRenderer() if on_terminal else structlog.processors.JSONRenderer(),
         )
     )
-    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
-    logging.getLogger("perdure").setLevel(_number(level))
+    number = logging.getLevelNamesMapping()[level.upper()]
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, number), force=True)
+    logging.getLogger("perdure").setLevel(number)
     # It warns of every failed attempt with a traceback, which Perdure's own line has already explained.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-
-
-def _number(level: str) -> int:
-    return logging.getLevelNamesMapping()[level.upper()]
-
-
-def _safe(fields: EventDict) -> EventDict:
-    return {
-        key: printable(redact(value)) if isinstance(value, str) else value for key, value in fields.items()
-    }

@@ -25,8 +25,8 @@ from perdure.engine.handle import Run
 from perdure.engine.info import RunInfo
 from perdure.models.base import Model, Request, Response
 from perdure.store.runs import Locked
-from perdure.testing.harness import DEADLINE, Harness, Script
-from perdure.testing.scripted import ScriptedModel
+from perdure.testing.harness import DEADLINE, Harness
+from perdure.testing.scripted import Script, ScriptedModel, as_model
 
 In = TypeVar("In")
 
@@ -114,9 +114,8 @@ class Trial:
     def points(self) -> Iterator[Point]:
         """A step that stores only once has done nothing before its effect, so it has no such point."""
         for (step, name), count in self.transactions.items():
-            last = (
-                min(count, 2) if name.startswith("model:") else count
-            )  # more come from streaming, by the clock
+            # A model call's further transactions come from streaming, by the clock.
+            last = min(count, 2) if name.startswith("model:") else count
             if count > 1:
                 yield Point(step, name, 1, BEFORE)
             yield Point(step, name, min(count, 2), UNSTORED)
@@ -181,7 +180,7 @@ class Repeating(Model):
     def __init__(self, script: Script) -> None:
         if isinstance(script, ScriptedModel):
             script = ScriptedModel(*script.lines, then=script.then)
-        self._model = model = script if isinstance(script, Model) else ScriptedModel(*script)
+        self._model = model = as_model(script)
         self.name, self.context_window = model.name, model.context_window
         self._calls: Counter[tuple[str, str, int]] = Counter()
         self._given: dict[tuple[str, int], Response] = {}

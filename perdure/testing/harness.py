@@ -17,15 +17,12 @@ from perdure.engine.client import Client
 from perdure.engine.connection import Connection, data_converter
 from perdure.engine.info import RunInfo
 from perdure.errors import RunError
-from perdure.models.base import Model
 from perdure.settings import Settings
 from perdure.store import Store
-from perdure.testing.scripted import Line, ScriptedModel
+from perdure.testing.scripted import Script, as_model
 
 In = TypeVar("In")
 Out = TypeVar("Out")
-
-Script = Model | Sequence[Line]
 
 DEADLINE = 120
 
@@ -88,7 +85,7 @@ class Harness:
         app = copy(given)
         app.settings = self.settings.model_copy(update=settings)
         app.store = Store(app.settings.store_url)
-        app.override = model if model is None or isinstance(model, Model) else ScriptedModel(*model)
+        app.override = None if model is None else as_model(model)
         return app
 
     @property

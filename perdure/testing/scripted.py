@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from perdure.errors import ModelError
+from perdure.errors import InputError, ModelError
 from perdure.memory.history import estimate_tokens
 from perdure.messages import AssistantMessage, ToolCall, Usage
 from perdure.models.base import Model, Request, Response
 
 Said = str | ToolCall | Sequence[ToolCall] | AssistantMessage | Response | Exception
 Line = Said | Callable[[Request], Said | Awaitable[Said]]
+Script = Model | Sequence[Line]
 
 
 def call(tool: Any, /, **arguments: Any) -> ToolCall:
@@ -63,6 +64,12 @@ class ScriptedModel(Model):
         return Response(
             message=message, usage=(Usage(model=self.name, input_tokens=read, output_tokens=written),)
         )
+
+
+def as_model(script: Script) -> Model:
+    if isinstance(script, str):  # which is a sequence too, of one line for each letter
+        raise InputError(f"A test's model is a Model or a list of lines, such as [{script!r}].")
+    return script if isinstance(script, Model) else ScriptedModel(*script)
 
 
 def _message(said: str | ToolCall | Sequence[ToolCall] | AssistantMessage) -> AssistantMessage:

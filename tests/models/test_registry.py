@@ -8,7 +8,8 @@ from perdure.errors import InputError, ModelError
 from perdure.messages import Usage
 from perdure.models import Ollama, registry
 from perdure.models.prices import Price, cost
-from perdure.models.registry import available_roles, check_name, register, resolve
+from perdure.models.registry import check_name, register, resolve
+from perdure.models.roles import available_roles
 from tests.models.server import MockProvider, Raw
 
 

@@ -50,6 +50,11 @@ async def test_a_wrapper_takes_the_apps_roles_and_the_smallest_context():
     assert (used(await model.complete(ask())), model.context_window) == (["b"], 900)
 
 
+async def test_an_outage_that_is_passed_over_goes_to_the_log_and_not_to_standard_output(capsys, caplog):
+    await Fallback(scripted("a", RateLimited(1)), scripted("b", Say("Yes."))).complete(ask())
+    assert (capsys.readouterr().out, caplog.messages) == ("", ["model unavailable"])
+
+
 async def test_a_rule_routes():
     router = Router(
         scripted("cheap", Say("a")), scripted("big", Say("b")), rule=lambda r: bool(r.instructions)
