@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from activities.community.nodes import Answer, Message
 from perdure.http import Api, Caller, IdempotencyKey, RunView, SessionName
 from worker import app
 from workflows.bank_support import Solution, bank_support
-from workflows.community_bot import Answer, Message, community_bot
+from workflows.community_bot import community_bot
 
 WAIT = 60  # seconds; a slower run comes back as running, to be read at /runs/ID
 

@@ -5,7 +5,9 @@ from activities.stand_in import StandIn
 from perdure import App
 from workflows.bank_support import bank_support
 from workflows.coding import coding
-from workflows.community_bot import community_bot, event_coordinator, weekly_digest
+from workflows.community_bot import community_bot
+from workflows.event_coordinator import event_coordinator
+from workflows.weekly_digest import weekly_digest
 
 app = App(
     agents=[bank_support, coding, community_bot, event_coordinator, weekly_digest],

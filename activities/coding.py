@@ -7,4 +7,4 @@ from perdure import Files, Shell, Workspace
 # Functions, so that the variables are read after `.env` has been loaded.
 workspace = Workspace(lambda ctx: os.getenv("CODING_WORKSPACE") or "workspace")
 files = Files(workspace)
-shell = Shell(workspace, brave=lambda ctx: os.getenv("CODING_BRAVE", "").lower() in ("1", "true", "yes"))
+shell = Shell(workspace, approval=lambda: os.getenv("CODING_BRAVE", "").lower() not in ("1", "true", "yes"))

@@ -1,4 +1,4 @@
-"""A community bot, an agent that arranges an outing, and one that writes the week's digest."""
+"""A community bot: moderate the message, recall, answer in a persona, and moderate the answer."""
 
 import re
 from dataclasses import dataclass
@@ -9,41 +9,15 @@ from activities.community.nodes import (
     Briefing,
     Draft,
     Message,
-    Outing,
     PersonaName,
     add_cards,
     blocked,
-    choose_event,
     delivered,
-    find_friends,
     invented_events,
     recall,
 )
-from activities.community.tools import (
-    events_nearby,
-    invite_friends,
-    mutual_friends,
-    recent_messages,
-    rsvp,
-    send_digest,
-    week_digest,
-)
-from perdure import (
-    Agent,
-    Fail,
-    GoalPlanner,
-    Graph,
-    ModelParams,
-    Moderation,
-    Node,
-    Steps,
-    ToolNode,
-    model_call,
-    strategy,
-    subtask,
-)
-
-__all__ = ["Answer", "Message", "Outing", "community_bot", "event_coordinator", "weekly_digest"]
+from activities.community.tools import events_nearby, mutual_friends, recent_messages, rsvp, week_digest
+from perdure import Agent, Graph, ModelParams, Moderation, Node, model_call, subtask
 
 
 @dataclass(frozen=True)
@@ -104,8 +78,8 @@ def speaking_as(name: PersonaName) -> Node[Briefing, Draft]:
 friend, writer, support = map(speaking_as, PERSONAS)
 
 moderation = Moderation()  # the rule-based pre-filter, and then a model if one is set up
-moderate_message = moderation.node("moderate_message", Message, "input", lambda said: said.message)
-moderate_answer = moderation.node("moderate_answer", Answer, "output", lambda answer: answer.text)
+moderate_message = moderation.node("moderate_message", Message, "input", text=lambda said: said.message)
+moderate_answer = moderation.node("moderate_answer", Answer, "output", text=lambda answer: answer.text)
 
 chat = Graph("chat", input=Message, output=Answer)
 chat.add(
@@ -127,57 +101,4 @@ community_bot = Agent(
     description="Finds events, friends and news in the community, and takes RSVPs.",
     moderation=Moderation(on=["reply"]),  # a message that arrives in mid-run passes no node
     max_steps=30,
-)
-
-outing = GoalPlanner("outing", state=Outing)
-outing.action(choose_event, expect={"chosen": True})
-outing.action(find_friends, expect={"friends": []})
-outing.action(
-    ToolNode(rsvp),
-    needs={"an event is chosen": lambda o: o.chosen},
-    expect={"going": True},
-    input=lambda o: {"event_id": o.event and o.event.id},
-    update=lambda o, made: o.model_copy(update={"going": True, "event": made.event}),
-)
-outing.action(
-    ToolNode(invite_friends),
-    needs={
-        "the user is going": lambda o: o.going,
-        "their friends are known": lambda o: o.friends is not None,
-    },
-    expect={"invited": True},
-    input=lambda o: {"event_id": o.event and o.event.id},
-    update=lambda o, _: o.model_copy(update={"invited": True}),
-)
-outing.goal({"the user is going": lambda o: o.going, "friends are invited": lambda o: o.invited})
-
-coordinate = Graph("coordinate", input=str, output=Outing)
-coordinate.add(coordinate.start.map(lambda wish: Outing(wish=wish)) >> outing >> coordinate.finish)
-
-event_coordinator = Agent(
-    "event_coordinator",
-    strategy=coordinate,
-    description="Given an event's name or topic, reserves a place at it and invites the user's friends.",
-)
-
-
-@model_call(output=str, tools=[week_digest], requires=[week_digest], instructions=GROUNDED)
-def write_digest(wishes: str) -> str:
-    return f"Write the user a short, friendly digest of the community's week. {wishes}"
-
-
-moderate_digest = moderation.node("moderate_digest", str, "output")
-
-
-@strategy
-async def digest(steps: Steps, wishes: str) -> str:
-    found = await steps.run(moderate_digest, await steps.run(write_digest, wishes))
-    if found.flagged:
-        raise Fail(f"The digest was flagged for {', '.join(found.categories)}, and is not sent.")
-    await steps.call(send_digest, text=found.input)
-    return found.input
-
-
-weekly_digest = Agent(
-    "weekly_digest", strategy=digest, description="Writes the week's digest, and sends it to the user."
 )

@@ -1,16 +1,13 @@
 """Where the ledger is kept, and the made-up people and payments that it starts with."""
 
 import datetime as dt
-import os
 from decimal import Decimal
-from functools import cache
 
 from sqlalchemy import Connection, select
 
 from activities.bank.ledger import Book, Ledger, cents
 from activities.bank.tables import accounts, contacts, metadata
-from activities.databases import connect
-from perdure import Settings
+from activities.databases import database
 
 CUSTOMERS = [
     ("default", "Alex Morgan", "99.00"),
@@ -31,9 +28,8 @@ CHARGES = [  # days ago, merchant, cents, status
 
 def bank() -> Ledger:
     """The ledger at BANK_DATABASE_URL, or else in PERDURE_HOME. It is made and filled on first use."""
-    return _ledger(
-        os.getenv("BANK_DATABASE_URL") or f"sqlite:///{Settings.load().home.resolve() / 'bank.db'}"
-    )
+    engine, _ = database("bank", metadata, _fill)
+    return Ledger(engine)
 
 
 def open_account(username: str, name: str = "Demo Customer", balance: Decimal | int | str = "99.00") -> None:
@@ -42,17 +38,6 @@ def open_account(username: str, name: str = "Demo Customer", balance: Decimal | 
         if db.scalar(select(accounts.c.id).where(accounts.c.username == username)):
             raise ValueError(f"The user {username!r} already has an account.")
         _open_account(db, username, name, Decimal(balance))
-
-
-@cache
-def _ledger(url: str) -> Ledger:
-    engine, lock = connect(url, "BANK_DATABASE_URL")
-    with engine.begin() as db:
-        db.exec_driver_sql(lock)  # of several workers that start at once, one fills the ledger
-        metadata.create_all(db)
-        if db.scalar(select(accounts.c.id).limit(1)) is None:
-            _fill(db)
-    return Ledger(engine)
 
 
 def _fill(db: Connection) -> None:

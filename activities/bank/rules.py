@@ -36,21 +36,8 @@ _BALANCE = re.compile(r"\bbalance\b|how much (?:money )?(?:do i have|is (?:left|
 _WHY = re.compile(r"(?:but )?(?:why|how come|what happened)(?: not| is that| was (?:it|that) \w+)?[ ?!.]*")
 _ORDINALS = {1: "1st first", 2: "2nd second two", 3: "3rd third three"}
 _FILLER = {
-    "the",
-    "one",
-    "number",
-    "option",
-    "please",
-    "thanks",
-    "i",
-    "mean",
-    "meant",
-    "it",
-    "s",
-    "is",
-    "send",
-    "to",
-}
+    "the", "one", "number", "option", "please", "thanks", "i", "mean", "meant", "it", "s", "is", "send", "to",
+}  # fmt: skip
 _GIVING_UP = {"neither", "none", "nobody", "cancel", "stop", "never", "nevermind", "forget"}
 
 

@@ -1,16 +1,13 @@
 """Where the community is kept, and the made-up people and events that it starts with."""
 
-import os
 import time
 from calendar import FRIDAY, MONDAY, SATURDAY, SUNDAY, THURSDAY, TUESDAY, WEDNESDAY
-from functools import cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from activities.community.queries import BOARD, Community
 from activities.community.tables import events, friendships, members, messages, metadata
-from activities.databases import connect
-from perdure import Settings
+from activities.databases import database
 
 MEMBERS = [
     ("default", "Alex Morgan", 0.4, 0.3),
@@ -47,19 +44,7 @@ MESSAGES = [  # hours ago, sender, recipient, text
 
 def community() -> Community:
     """The one at COMMUNITY_DATABASE_URL, or else in PERDURE_HOME. It is made and filled on first use."""
-    home = Settings.load().home.resolve()
-    return _community(os.getenv("COMMUNITY_DATABASE_URL") or f"sqlite:///{home / 'community.db'}")
-
-
-@cache
-def _community(url: str) -> Community:
-    engine, lock = connect(url, "COMMUNITY_DATABASE_URL")
-    with engine.begin() as db:
-        db.exec_driver_sql(lock)  # of several workers that start at once, one fills it
-        metadata.create_all(db)
-        if db.scalar(select(members.c.username).limit(1)) is None:
-            _fill(db)
-    return Community(engine, lock)
+    return Community(*database("community", metadata, _fill))
 
 
 def _fill(db: Connection) -> None:

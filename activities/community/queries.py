@@ -42,11 +42,6 @@ class Post(BaseModel):
     private: bool
 
 
-class Rsvp(BaseModel):
-    id: str
-    event: EventCard
-
-
 class Digest(BaseModel):
     upcoming: list[EventCard]
     board: list[Post]
@@ -97,7 +92,7 @@ class Community:
     def digest(self, user: str) -> Digest:
         return Digest(upcoming=self.events(user), board=self.messages(BOARD, days=7))
 
-    def rsvp(self, user: str, event_id: str, key: str) -> Rsvp:
+    def rsvp(self, user: str, event_id: str, key: str) -> EventCard:
         with self._writing() as db:
             card = self._card(db, user, event_id)
             if not db.scalar(select(rsvps.c.key).filter_by(key=key)):
@@ -108,7 +103,7 @@ class Community:
                 db.execute(
                     rsvps.insert().values(key=key, event=card.id, day=card.starts_at.date(), member=user)
                 )
-            return Rsvp(id=key, event=self._card(db, user, event_id))
+            return self._card(db, user, event_id)
 
     def send(self, sender: str, recipients: Sequence[str], text: str, key: str) -> None:
         with self._writing() as db:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from activities.bank.dialogue import Next
-from activities.community.nodes import best_match
+from activities.community.outings import best_match
 from activities.community.queries import Digest, EventCard, Member, Post
 from perdure.messages import AssistantMessage
 from perdure.models import Request

@@ -1,7 +1,7 @@
 """What may be done in the community. It is always done as `ctx.user`, which no model can set."""
 
 from activities.community.demo import community
-from activities.community.queries import Digest, EventCard, Member, Post, Rsvp, When
+from activities.community.queries import Digest, EventCard, Member, Post, When
 from perdure import Context, ToolError, tool, write_tool
 
 
@@ -39,7 +39,7 @@ def week_digest(ctx: Context) -> Digest:
 
 
 @write_tool(idempotent=True)
-def rsvp(ctx: Context, event_id: str) -> Rsvp:
+def rsvp(ctx: Context, event_id: str) -> EventCard:
     """Reserve the user a place at an event. Only when they ask for that.
 
     Args:
@@ -48,13 +48,8 @@ def rsvp(ctx: Context, event_id: str) -> Rsvp:
     return community().rsvp(ctx.user, event_id, ctx.idempotency_key)
 
 
-@rsvp.undo
-def cancel_rsvp(result: Rsvp) -> None:
-    community().withdraw(result.id)
-
-
 @write_tool(idempotent=True)
-def invite_friends(ctx: Context, event_id: str) -> str:
+def invite_friends(ctx: Context, event_id: str) -> None:
     """Invite all of the user's friends to an event."""
     event = next((card for card in community().events(ctx.user) if card.id == event_id), None)
     if event is None:
@@ -62,17 +57,16 @@ def invite_friends(ctx: Context, event_id: str) -> str:
     text = f"Join me at {event.title}? {event.starts_at:%A %d %B, %H:%M}, {event.venue}."
     friends = [friend.username for friend in community().friends(ctx.user)]
     community().send(ctx.user, friends, text, ctx.idempotency_key)
-    return ctx.idempotency_key
 
 
 @write_tool(idempotent=True)
-def send_digest(ctx: Context, text: str) -> str:
+def send_digest(ctx: Context, text: str) -> None:
     """Put a digest in the user's messages."""
     community().send("Weekly digest", [ctx.user], text, ctx.idempotency_key)
-    return ctx.idempotency_key
 
 
+@rsvp.undo
 @invite_friends.undo
 @send_digest.undo
-def withdraw_messages(result: str) -> None:
-    community().withdraw(result)
+def withdraw(ctx: Context) -> None:
+    community().withdraw(ctx.write_key)

@@ -60,7 +60,7 @@ def load(file: Path) -> Version | None:
 
 def rewrite(ctx: Context, root: Path, file: Path, edit: Edit) -> None:
     """Give a file what `edit` makes of it. Every attempt with one key makes the same change, once."""
-    kept = Keeping(ctx)
+    kept = Keeping(ctx, ctx.idempotency_key)
     change = kept.change() or kept.keep(_plan(root, file, edit))
     before, file = change.before, change.file
     try:
@@ -79,7 +79,7 @@ def rewrite(ctx: Context, root: Path, file: Path, edit: Edit) -> None:
 
 def restore(ctx: Context) -> None:
     """Take back the change of the write whose undo this is, unless the file has been changed since."""
-    kept = Keeping(ctx)
+    kept = Keeping(ctx, ctx.write_key)
     if (change := kept.change()) is None:
         return  # its attempt ended before it touched anything
     before, file = change.before, change.file
@@ -104,9 +104,9 @@ def restore(ctx: Context) -> None:
 class Keeping:
     """What the store keeps of one write. Of two attempts, the first to store a value decides it."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, key: str) -> None:
         self._store, self._run_id = ctx.services.store, ctx.run_id
-        self.id = content_id("file", ctx.idempotency_key.removesuffix("-undo"))
+        self.id = content_id("file", key)
         self._undone = content_id("undone", self.id)
 
     def change(self) -> Change | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from perdure.agents.context import Context
-from perdure.agents.tools import BaseTool, Duration, seconds, write_tool
+from perdure.agents.tools import BaseTool, Duration, WriteTool, seconds
 from perdure.errors import ToolError
 from perdure.messages import Frozen
 from perdure.text import redact
@@ -37,7 +37,7 @@ class Shell:
     """A toolkit of one tool, `run_command`. A command runs at most once, and has no undo.
 
     Args:
-        brave: Run commands without the user's approval; or a function that says so for a run.
+        approval: Whether the user must approve a command; or a function of `ctx` or `command` that says so.
         timeout: After this long, a command is stopped with its children.
         env: Variables that commands get, besides the few in `INHERITED`.
     """
@@ -46,18 +46,16 @@ class Shell:
         self,
         workspace: Workspace | str | Path,
         *,
-        brave: bool | Callable[[Context], bool] = False,
+        approval: bool | Callable[..., bool] = True,
         timeout: Duration = 120,
         env: Mapping[str, str] | None = None,
     ) -> None:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.timeout = seconds(timeout)
         self.env = dict(env or {})
-        self.run_command = write_tool(
-            name="run_command",
-            approval=lambda ctx: not (brave(ctx) if callable(brave) else brave),
-            timeout=self.timeout + 30,
-        )(self._run)
+        self.run_command = WriteTool(
+            self._run, name="run_command", approval=approval, timeout=self.timeout + 30
+        )
 
     def __iter__(self) -> Iterator[BaseTool]:
         yield self.run_command

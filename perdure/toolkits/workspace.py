@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from perdure.agents.context import Context
-from perdure.errors import Fail, ToolError
+from perdure.errors import DefinitionError, Fail, ToolError
 
 # Writing to .git would run code without approval, through its hooks and settings.
 PRIVATE = (".git", ".env", ".env.*", ".perdure")
@@ -16,7 +16,8 @@ UNLISTED = (".venv", "node_modules", "__pycache__", ".*_cache")
 
 @dataclass(frozen=True)
 class Workspace:
-    """
+    """The folder that `Files` is confined to, and that `Shell` starts in.
+
     Args:
         folder: A folder, or a function that gives a run its folder.
         private: Patterns of the names of files and folders that the file tools neither see nor touch.
@@ -24,6 +25,10 @@ class Workspace:
 
     folder: str | Path | Callable[[Context], str | Path]
     private: Sequence[str] = PRIVATE
+
+    def __post_init__(self) -> None:
+        if isinstance(self.private, str):  # each letter would be a pattern, and nothing would be private
+            raise DefinitionError(f"Workspace(private=...) takes a list, such as [{self.private!r}].")
 
     def root(self, ctx: Context) -> Path:
         root = Path(self.folder(ctx) if callable(self.folder) else self.folder).expanduser().resolve()

@@ -9,6 +9,7 @@ import pytest
 
 from activities.community import nodes, rules
 from activities.community.demo import community
+from activities.community.nodes import Message
 from activities.stand_in import StandIn
 from perdure import App
 from perdure.errors import InputError, RunError
@@ -16,7 +17,9 @@ from perdure.testing import ScriptedModel, call, finish
 from perdure.toolkits.moderation.gate import RULES_ONLY
 from perdure.toolkits.recall import Recall
 from tests.toolkits.services import Service, SharedWords, openai_verdict
-from workflows.community_bot import PERSONAS, Message, community_bot, event_coordinator, weekly_digest
+from workflows.community_bot import PERSONAS, community_bot
+from workflows.event_coordinator import event_coordinator
+from workflows.weekly_digest import weekly_digest
 
 THREAT = "I will kill you"
 

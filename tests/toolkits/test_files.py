@@ -1,6 +1,7 @@
 """The file tools on real files and a real store."""
 
 import os
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perdure import Context, Fail, ToolError
+from perdure.errors import DefinitionError
 from perdure.store import Store, cleanup, tables
 from perdure.store.draft import Draft
 from perdure.store.runs import RunRecord
@@ -59,7 +61,7 @@ def snapshot(root):
 
 
 def undo(files, ctx):
-    files.edit_file.reverse(ctx, {}, files)
+    files.edit_file.reverse(replace(ctx, idempotency_key="another", write_key=ctx.idempotency_key), {}, files)
 
 
 def test_an_edit_keeps_line_ends_mode_and_bytes_that_are_not_text(files, root, step):
@@ -146,7 +148,7 @@ def test_a_full_disk_leaves_nothing_behind(files, root, step, monkeypatch):
 
 def test_forgetting_a_user_erases_what_their_files_held(files, step, store):
     files.write_file(ctx := step(), "run.sh", "x")
-    kept = tables.values.select().where(tables.values.c.id == files_undo.Keeping(ctx).id)
+    kept = tables.values.select().where(tables.values.c.id == files_undo.Keeping(ctx, ctx.idempotency_key).id)
     assert store.database.rows(kept)
     cleanup.forget(store.database, ctx.user)
     assert not store.database.rows(kept)
@@ -193,6 +195,11 @@ def test_a_path_that_leaves_the_workspace_or_is_private_is_refused(files, root, 
     assert snapshot(root.parent) == before
     assert files.list_files(step()) == "run.sh"
     assert files.search_files(step(), "outside") == "No line holds that text."
+
+
+def test_one_private_pattern_is_not_taken_for_a_list_of_letters(root):
+    with pytest.raises(DefinitionError, match=r"such as \['\.env'\]"):
+        Workspace(root, private=".env")
 
 
 def test_a_link_inside_the_workspace_stays_a_link(files, root, step):

@@ -50,6 +50,8 @@ def test_wrong_declarations_are_refused():
         Rules({"mine": "("})
     with pytest.raises(DefinitionError, match="input, reply, question, output"):
         Moderation(on="input")
+    with pytest.raises(DefinitionError, match="input, reply, question, output, not 'answer'"):
+        Moderation().node("check", str, "answer")
 
 
 async def test_openai_gives_categories_and_scores():

@@ -94,9 +94,10 @@ def test_a_command_that_cannot_start_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("brave", "replies", "runs"), [(False, ["no"], False), (False, ["y"], True), (True, [], True)]
+    ("options", "replies", "runs"),
+    [({}, ["no"], False), ({}, ["y"], True), ({"approval": lambda command: "rm" in command}, [], True)],
 )
-def test_a_command_needs_approval_unless_the_shell_is_brave(perdure, tmp_path, brave, replies, runs):
-    agent = Agent("a", tools=[Shell(tmp_path, brave=brave)])
+def test_a_command_needs_approval_unless_a_rule_spares_it(perdure, tmp_path, options, replies, runs):
+    agent = Agent("a", tools=[Shell(tmp_path, **options)])
     perdure.run(agent, "go", [call("run_command", command="touch made"), "done"], replies=replies)
     assert (tmp_path / "made").exists() == runs

@@ -73,9 +73,11 @@ class Moderation(Gate):
         return Screened[str](**dict(whole), input=text, moderators=tuple(asked))
 
     def node(
-        self, name: str, type: type[T], stage: Stage, text: Callable[[T], str] | None = None
+        self, name: str, type: type[T], stage: Stage, *, text: Callable[[T], str] | None = None
     ) -> CodeNode[T, Screened[T]]:
         """A node that leaves the decision to the graph. It judges its whole input, or what `text` picks."""
+        if stage not in STAGES:
+            raise DefinitionError(f"{name}: its stage is one of {', '.join(STAGES)}, not {stage!r}.")
         shape = Shape[T](type, name)
 
         def whole(value: T) -> str:
