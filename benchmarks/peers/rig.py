@@ -4,23 +4,36 @@ import asyncio
 import os
 import sys
 import tempfile
+import time
 from asyncio.subprocess import PIPE, Process
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 import httpx
 import psutil
 from temporalio.client import Client
 
 from benchmarks.peers.workload import Task
+from perdure.embedded.programs import cache_folder
 from perdure.embedded.temporal import EmbeddedTemporal
 
 ROOT = Path(__file__).parents[2]
+PATIENCE = 90  # seconds
 # Settings that would send a system to some other server, model or tracer.
-FOREIGN = ("TEMPORAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "LANG", "LOGFIRE_", "OTEL_")
+FOREIGN = (
+    "TEMPORAL_",
+    "PERDURE_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "OLLAMA_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+    "LANGGRAPH_",
+    "LOGFIRE_",
+    "OTEL_",
+)
 
 
 class Failed(Exception):
@@ -69,10 +82,12 @@ async def kill(process: Process) -> None:
     await process.wait()
 
 
-async def until(condition: Callable[[], object], seconds: float) -> None:
-    async with asyncio.timeout(seconds):
-        while not condition():
-            await asyncio.sleep(0.01)
+async def until(what: str, condition: Callable[[], Awaitable[object]], every: float = 0.02) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not await condition():
+        if time.monotonic() > deadline:
+            raise Failed(f"no {what} in {PATIENCE} s")
+        await asyncio.sleep(every)
 
 
 def cpu_seconds(process: psutil.Process) -> float:
@@ -87,12 +102,12 @@ async def rigged() -> AsyncIterator[Rig]:
         server = cleanup.enter_context(EmbeddedTemporal(folder, throwaway=True))
         env = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
         env |= {"PYTHONPATH": str(ROOT), "TEMPORAL_ADDRESS": server.address, "no_proxy": "127.0.0.1"}
+        env |= {"PERDURE_CACHE": str(cache_folder())}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         model = await spawn(cleanup, [sys.executable, "-m", "benchmarks.peers.model"], folder, env)
         assert model.stdout
         url = f"http://127.0.0.1:{int(await model.stdout.readline())}"
         env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "none"}
-        cleanup.enter_context(patch.dict(os.environ, env, clear=True))  # Perdure's client reads it
-        http = await cleanup.enter_async_context(httpx.AsyncClient(base_url=url, timeout=60))
+        http = await cleanup.enter_async_context(httpx.AsyncClient(base_url=url, timeout=60, trust_env=False))
         temporal = await Client.connect(server.address)
         yield Rig(folder, temporal, psutil.Process(server.pid), http, env, cleanup)

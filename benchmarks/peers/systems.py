@@ -1,23 +1,35 @@
 """Driving each system from outside its worker, as its own users would."""
 
 import asyncio
+import json
+import os
+import re
 import sqlite3
 import sys
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from contextlib import closing, suppress
-from typing import Any
+from dataclasses import asdict
+from unittest.mock import patch
 
 import psutil
 from temporalio.client import WorkflowFailureError
 
-from benchmarks.peers.rig import Failed, Rig, kill
+from benchmarks.peers.rig import PATIENCE, Failed, Rig
 from benchmarks.peers.venvs import python_for
 from benchmarks.peers.workers import perdure
 from benchmarks.peers.workload import ANSWER, PAGE_BYTES, Task
 from perdure import Client, Settings
 
-WARM_UP_TURNS = 5
-PATIENCE = 120  # seconds for a run, and as many more as it has turns
+VARIANT = re.compile(r"-(local|once)$")  # becomes a flag of the worker
+
+
+class Paused(Failed):
+    pass
+
+
+class RunFailed(Failed):
+    pass
 
 
 class System(ABC):
@@ -33,22 +45,14 @@ class System(ABC):
     async def answer(self, task: Task) -> object:
         """Wait for the run's end."""
 
-    def arguments(self) -> list[str]:
-        return [f"benchmarks.peers.workers.{self.name.replace('-', '_')}"]
-
     async def boot(self) -> None:
-        """Start its worker."""
+        """Start a worker."""
+        base, flags = VARIANT.sub("", self.name), [f"--{flag}" for flag in VARIANT.findall(self.name)]
+        command = [python_for(base), "-m", f"benchmarks.peers.workers.{base.replace('-', '_')}", *flags]
         env = {"TASK_QUEUE": self.name, "PERDURE_TASK_QUEUE": self.name, "PERDURE_HOME": str(self.folder)}
-        command = [python_for(self.name), "-m", *self.arguments()]
         self.process = await self.rig.spawn(command, self.folder, **env)
         self.worker = psutil.Process(self.process.pid)
         print(f"{self.name}: worker {self.process.pid} in {self.folder}", file=sys.stderr)
-
-    async def warm_up(self) -> None:
-        await self.run(Task(WARM_UP_TURNS))
-
-    async def kill(self) -> None:
-        await kill(self.process)
 
     async def run(self, task: Task) -> None:
         await self.start(task)
@@ -69,7 +73,7 @@ class System(ABC):
     async def check(self, task: Task, *, shown: int | None = None) -> None:
         """That the model was called for every turn, and at the end was shown all the results, or so many."""
         calls = await self.rig.calls(task)
-        if [call.turn for call in calls] != list(range(task.turns + 1)):
+        if {call.turn for call in calls} != set(range(task.turns + 1)):
             raise Failed(f"{len(calls)} model calls for {task.turns} turns")
         if calls[-1].bytes < (task.turns if shown is None else shown) * PAGE_BYTES:
             raise Failed("the model was not shown the whole conversation")
@@ -86,19 +90,19 @@ class System(ABC):
         with closing(sqlite3.connect(path)) as database:
             return int(database.execute(f"select {size} from {pragmas}").fetchone()[0])
 
+    def megabytes(self) -> float:
+        return self.worker.memory_info().rss / 1e6
+
 
 class OnTemporal(System):
-    def input(self, task: Task) -> Any:
-        return task.prompt
-
     async def start(self, task: Task) -> None:
-        await self.rig.temporal.start_workflow("agent", self.input(task), id=task.id, task_queue=self.name)
+        await self.rig.temporal.start_workflow("agent", task, id=task.id, task_queue=self.name)
 
     async def answer(self, task: Task) -> object:
         try:
             return await self.rig.temporal.get_workflow_handle(task.id).result()
         except WorkflowFailureError as error:
-            raise Failed(f"{error.cause!s:.100}") from None
+            raise RunFailed(f"{error.cause!s:.100}") from None
 
     async def history_bytes(self, task: Task) -> int:
         """By the server's own count, over every execution of the run."""
@@ -112,9 +116,6 @@ class OnTemporal(System):
 
 
 class Bare(OnTemporal):
-    def input(self, task: Task) -> int:
-        return task.turns
-
     async def check(self, task: Task, *, shown: int | None = None) -> None:
         events = (await self.rig.temporal.get_workflow_handle(task.id).fetch_history()).events
         done = sum(event.HasField("activity_task_completed_event_attributes") for event in events)
@@ -125,12 +126,10 @@ class Bare(OnTemporal):
 class Perdure(OnTemporal):
     agent = "agent"
 
-    def arguments(self) -> list[str]:
-        return [perdure.__name__, *(["--local"] if self.name == "perdure-local" else [])]
-
     async def boot(self) -> None:
-        app = perdure.build(settings=Settings(home=self.folder, task_queue=self.name))
-        self.client = await Client.connect(app)
+        with patch.dict(os.environ, self.rig.env, clear=True):
+            app = perdure.build(settings=Settings(home=self.folder, task_queue=self.name))
+            self.client = await Client.connect(app)
         await super().boot()
 
     async def start(self, task: Task) -> None:
@@ -138,16 +137,37 @@ class Perdure(OnTemporal):
 
     async def answer(self, task: Task) -> object:
         """Waits by the same long poll as the others, and now and then looks whether the run has paused."""
-        run = await self.client.get(task.id)
-        while (status := await run.status()).status != "paused":
+        while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(super().answer(task), 10)
-                return await run.result()
-        raise Failed(f"paused: {status.reason!s:.100}")
+            status = await (await self.client.get(task.id)).status()
+            if status.has_ended:
+                return status.result
+            if status.status == "paused":
+                raise Paused(f"paused: {status.reason!s:.100}")
 
 
-SYSTEMS: dict[str, type[System]] = {
-    "perdure": Perdure,
-    "perdure-local": Perdure,
-    "bare": Bare,
-}
+class LangGraph(System):
+    async def boot(self) -> None:
+        await super().boot()
+        self.answers: defaultdict[str, asyncio.Future[str]] = defaultdict(asyncio.Future)
+        self.listener = asyncio.create_task(self.listen())
+
+    async def listen(self) -> None:
+        assert self.process.stdout
+        async for line in self.process.stdout:
+            id, answer = json.loads(line)
+            if not self.answers[id].cancelled():
+                self.answers[id].set_result(answer)
+
+    async def start(self, task: Task, *, resume: bool = False) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(json.dumps(asdict(task) | {"resume": resume}).encode() + b"\n")
+
+    async def answer(self, task: Task) -> object:
+        return await self.answers[task.id]
+
+
+def system(name: str, rig: Rig) -> System:
+    kinds: dict[str, type[System]] = {"perdure": Perdure, "bare": Bare, "langgraph": LangGraph}
+    return kinds.get(VARIANT.sub("", name), OnTemporal)(name, rig)

@@ -1,7 +1,6 @@
 """The job that every system is given. Peers import this too, so it uses only the standard library."""
 
 import asyncio
-import os
 import random
 import re
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ INSTRUCTIONS = "Use the tools until the task is done."
 ANSWER = "done"
 PAGE_BYTES = 2048
 LEDGER = Path("ledger.txt")  # in the worker's folder
-TRANSFER_SECONDS = 1
+TRANSFER_SECONDS = 2
 
 TASK = re.compile(rb"\[task (\w+) (\w+) (\d+)\]")
 RESULT = "[result "
@@ -46,6 +45,6 @@ async def read_page(number: int) -> str:
 async def transfer_money(reference: str) -> str:
     """Send the money."""
     with LEDGER.open("a") as ledger:
-        print(reference, os.getpid(), file=ledger)
+        print(reference, file=ledger)
     await asyncio.sleep(TRANSFER_SECONDS)  # the money has gone, and the bank has yet to say so
     return result(1) + "sent"

@@ -1,1 +1,1 @@
-"""One module for each measure. Its `measure` yields a sample for each system and repeat."""
+"""One module for each measure."""

@@ -1,12 +1,13 @@
 """The floor: two empty async activities a turn, with no model, payload, heartbeat or store."""
 
 import asyncio
-from datetime import timedelta
 
 from temporalio import activity, workflow
 
-from benchmarks.peers.workers.hosting import host
-from benchmarks.peers.workload import ANSWER
+from benchmarks.peers import workload
+from benchmarks.peers.workers.hosting import READ, TRANSFER, host
+
+transfer_money = activity.defn(workload.transfer_money)
 
 
 @activity.defn
@@ -17,11 +18,15 @@ async def nothing() -> None:
 @workflow.defn(name="agent")
 class Bare:
     @workflow.run
-    async def run(self, turns: int) -> str:
-        for _ in range(2 * turns):
-            await workflow.execute_activity(nothing, start_to_close_timeout=timedelta(minutes=1))
-        return ANSWER
+    async def run(self, task: workload.Task) -> str:
+        for _ in range(task.turns):
+            await workflow.execute_activity(nothing, **READ)
+            if task.tool == "transfer_money":
+                await workflow.execute_activity(transfer_money, task.id, **TRANSFER)
+            else:
+                await workflow.execute_activity(nothing, **READ)
+        return workload.ANSWER
 
 
 if __name__ == "__main__":
-    asyncio.run(host(Bare, activities=[nothing]))
+    asyncio.run(host(Bare, activities=[nothing, transfer_money]))

@@ -1,12 +1,22 @@
 """The worker settings that bare Temporal and the peers on it share. They match Perdure's own."""
 
 import os
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
+from temporalio.common import RetryPolicy
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+# No heartbeat timeout, which would only cost these steps time.
+READ: dict[str, Any] = {"start_to_close_timeout": timedelta(minutes=1)}
+# Temporal retries by default. With `--once`, it makes the single attempt that suits a write with no key.
+TRANSFER: dict[str, Any] = {
+    "start_to_close_timeout": timedelta(seconds=5),
+    "retry_policy": RetryPolicy(maximum_attempts=1) if "--once" in sys.argv else None,
+}
 
 
 async def host(workflow: type, *, plugins: Sequence[Any] = (), **options: Any) -> None:

@@ -1,0 +1,50 @@
+"""The OpenAI Agents SDK on Temporal, with the shared worker settings.
+
+- Tracing is off, in the SDK and in the plugin, and there is no streaming.
+- One Chat Completions client for all calls, with no retries of its own, as the plugin advises.
+- With `--local`, model calls are local activities (`use_local_activity`). That saves a trip to the server and
+  keeps the requests out of the history, but such a call cannot heartbeat or stream.
+"""
+
+import asyncio
+import sys
+
+from agents import Agent, OpenAIProvider, RunConfig, Runner
+from openai import AsyncOpenAI
+from temporalio import activity, workflow
+from temporalio.openai_agents import ModelActivityParameters, OpenAIAgentsPlugin
+from temporalio.openai_agents.workflow import activity_as_tool
+
+from benchmarks.peers import workload
+from benchmarks.peers.workers.hosting import READ, TRANSFER, host
+
+read_page, transfer_money = activity.defn(workload.read_page), activity.defn(workload.transfer_money)
+agent = Agent(
+    name="agent",
+    model=workload.MODEL,
+    instructions=workload.INSTRUCTIONS,
+    tools=[activity_as_tool(read_page, **READ), activity_as_tool(transfer_money, **TRANSFER)],
+)
+
+
+@workflow.defn(name="agent")
+class Run:
+    @workflow.run
+    async def run(self, task: workload.Task) -> str:
+        config = RunConfig(tracing_disabled=True)
+        result = await Runner.run(
+            agent,
+            [{"role": "user", "content": [{"type": "input_text", "text": task.prompt}]}],
+            max_turns=task.turns + 1,
+            run_config=config,
+        )
+        return str(result.final_output)
+
+
+if __name__ == "__main__":
+    plugin = OpenAIAgentsPlugin(
+        model_params=ModelActivityParameters(use_local_activity="--local" in sys.argv, **READ),
+        model_provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0), use_responses=False),
+        add_temporal_spans=False,
+    )
+    asyncio.run(host(Run, plugins=[plugin], activities=[read_page, transfer_money]))
