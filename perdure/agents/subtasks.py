@@ -110,7 +110,7 @@ class Verdict(Frozen, Generic[In]):
 
 
 class Finding(Frozen):
-    successful: bool
+    successful: bool = Field(description="True unless you found a fault.")
     feedback: str = Field(default="", description="If it was not successful, what is wrong.")
 
 

@@ -18,6 +18,7 @@ from perdure.models.script import ASK, ASK_IF_UNCLEAR, FINISH, Script, chosen
 
 NONE = "none of these"
 CALL = "Write its arguments as JSON, for: {}"
+VERDICT = "Write its arguments as JSON."  # reminded of a complaint, a small model finds fault
 # Told to write JSON, a small model puts more JSON inside a report's text.
 REPORT = (
     'The user wrote: "{}"\n'
@@ -139,10 +140,9 @@ class _Turn:
         if not fields and not schema.get("additionalProperties"):
             return ToolCall(id="", name=tool.name)
 
-        is_report = tool.name == FINISH and any(shape.get("type") == "string" for shape in fields.values())
-        question = UserMessage(
-            text="\n".join([*lines, (REPORT if is_report else CALL).format(self.script.wish)])
-        )
+        has_text = any(shape.get("type") == "string" for shape in fields.values())
+        order = CALL if tool.name != FINISH else REPORT if has_text else VERDICT
+        question = UserMessage(text="\n".join([*lines, order.format(self.script.wish)]))
         messages = [*self.script.messages, chosen(tool.name), question]
         text = (await self._ask(messages, schema | {"properties": fields})).message.text
         if (arguments := json_object(text)) is None:
