@@ -171,5 +171,5 @@ def rules(request):
     return call("pay", to=payee[0], amount=int(re.search(r"\d+", request.instructions)[0]))
 
 
-if "LEDGER" in os.environ:  # in a worker process
-    app = app_for(Ledger(os.environ["LEDGER"]), hangs="HANGS" in os.environ)
+if "LEDGER" in os.environ:  # in a worker process, which is to be killed
+    app = app_for(Ledger(os.environ["LEDGER"]), hangs=True)

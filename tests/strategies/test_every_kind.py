@@ -12,8 +12,7 @@ from tests.strategies.kinds import IN_ONE_WORKFLOW, KINDS, QUESTION, Ledger, app
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.parametrize("kind", KINDS)]
 shared = pytest_asyncio.fixture(scope="module", loop_scope="module")
 
-ADA, BOB = ("ada", 5), ("bob", 600)
-BOB_BACK, ADA_BACK = ("bob", -600), ("ada", -5)
+ADA, ADA_BACK, BOB = ("ada", 5), ("ada", -5), ("bob", 600)
 
 
 @pytest.fixture(scope="module")
@@ -75,21 +74,6 @@ async def test_a_cancel_at_an_approval_undoes_what_was_written_and_writes_no_mor
     assert ledger.effects(run) == [ADA, ADA_BACK]
 
 
-async def test_a_rollback_undoes_later_writes_and_takes_another_answer(kind, client, ledger):
-    run = await until_asked(client, kind, ledger)
-    before_the_question = (await run.checkpoints())[-1].number
-    await pay(run, "bob")
-    assert await run.result() == "paid bob 600"
-
-    await run.rollback(before_the_question)
-    # A checkpoint comes before all of a run's branches, never inside one.
-    between = [BOB_BACK] if kind in IN_ONE_WORKFLOW else [BOB_BACK, ADA_BACK, ADA]
-    await eventually(lambda: ledger.effects(run) == [ADA, BOB, *between])
-    await pay(run, "eve")
-    assert await run.result() == "paid eve 600"
-    assert ledger.effects(run) == [ADA, BOB, *between, ("eve", 600)]
-
-
 @shared
 async def deployed(harness, ledger):
     """A run of each kind that began on the old code and waits, with only new code hosted."""
@@ -100,11 +84,22 @@ async def deployed(harness, ledger):
         yield {kind: await new.get(run.id) for kind, run in zip(KINDS, runs, strict=True)}
 
 
-async def test_a_waiting_run_finishes_on_the_code_of_a_new_deploy(kind, deployed, ledger):
-    run = deployed[kind]
+async def test_a_waiting_run_finishes_on_a_new_deploy_and_rolls_back_to_take_another_answer(
+    kind, deployed, ledger
+):
+    run, bob, bob_back = deployed[kind], ("bob", 700), ("bob", -700)
+    before_the_question = (await run.checkpoints())[-1].number
     await pay(run, "bob")
     assert await run.result() == "paid bob 700"
-    assert ledger.effects(run) == [ADA, ("bob", 700)]
+    assert ledger.effects(run) == [ADA, bob]
+
+    await run.rollback(before_the_question)
+    # A checkpoint comes before all of a run's branches, never inside one.
+    between = [bob_back] if kind in IN_ONE_WORKFLOW else [bob_back, ADA_BACK, ADA]
+    await eventually(lambda: ledger.effects(run) == [ADA, bob, *between])
+    await pay(run, "eve")
+    assert await run.result() == "paid eve 700"
+    assert ledger.effects(run) == [ADA, bob, *between, ("eve", 700)]
 
 
 @shared
@@ -124,11 +119,11 @@ async def killed(harness, ledger):
 
     with Workers(home.env | {"LEDGER": str(ledger.path)}, home.settings.home) as workers:
         async with hosting(home, app_for(ledger), worker=False) as client:
-            doomed = await workers.start("tests.strategies.kinds:app", HANGS=1)
+            doomed = await workers.start("tests.strategies.kinds:app")
             runs = await asyncio.gather(*map(until_it_hangs, KINDS))
             doomed.kill()
-            await workers.start("tests.strategies.kinds:app")
-            yield dict(zip(KINDS, runs, strict=True))
+            async with client.worker():
+                yield dict(zip(KINDS, runs, strict=True))
 
 
 @pytest.mark.slow

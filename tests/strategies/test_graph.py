@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from perdure import Agent, Graph, node
@@ -69,47 +66,3 @@ def test_one_node_serves_several_graphs_and_edges_are_tried_in_order(perdure):
         "second",
         "1",
     ]
-
-
-TYPED = """
-from pydantic import BaseModel
-from perdure import Agent, Client, Context, Graph, node, subtask, verification
-
-class Summary(BaseModel): ...
-class Solution(BaseModel): ...
-
-@subtask(output=Summary)
-def identify(complaint: str) -> str: return complaint
-@subtask(output=Solution)
-def fix(ctx: Context, summary: Summary) -> str: return ""
-@verification()
-def verify(solution: Solution) -> str: return ""
-@node
-async def audit(ctx: Context, solution: Solution) -> Solution: return solution
-
-g = Graph("g", input=str, output=Solution)
-g.add(g.start >> identify >> fix >> verify)
-g.add(verify.when(lambda v: v.successful).map(lambda v: v.input) >> audit)
-g.add(audit >> g.finish, verify.otherwise().map(lambda v: v.feedback) >> identify)
-g.add(g.start >> fix)  # wrong
-g.add(g.start >> identify >> verify)  # wrong
-g.add(identify >> g.finish)  # wrong
-g.add(verify >> audit)  # wrong
-g.add(verify.map(lambda v: v.feedback) >> audit)  # wrong
-g.add(verify.when(lambda v: v.success) >> verify.named("x"))  # wrong
-
-async def use(client: Client) -> None:
-    right: Solution = await client.run(Agent("a", strategy=g), "hello")
-    other: Summary = await client.run(Agent("a", strategy=g), "hello")  # wrong
-"""
-
-
-@pytest.mark.slow
-def test_mypy_catches_each_wrong_edge_and_no_right_one(tmp_path, pytestconfig):
-    (tmp_path / "typed.py").write_text(TYPED)
-    command = [sys.executable, "-m", "mypy", "--strict", str(tmp_path / "typed.py")]
-    output = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True).stdout
-    flagged = {
-        int(line.split(":")[1]) for line in output.splitlines() if "typed.py:" in line and "error" in line
-    }
-    assert flagged == {n for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")}, output

@@ -9,6 +9,7 @@ from perdure import (
     Agent,
     Ask,
     Chosen,
+    Client,
     Context,
     GoalPlanner,
     Graph,
@@ -24,7 +25,9 @@ from perdure import (
     node,
     parallel,
     strategy,
+    subtask,
     tool,
+    verification,
     write_tool,
 )
 
@@ -68,6 +71,26 @@ def sure(trip: Trip) -> str:
     return ""
 
 
+@subtask(output=Trip)
+def choose(wish: str) -> str:
+    return ""
+
+
+@subtask(output=float)
+def price(ctx: Context, trip: Trip) -> str:
+    return ""
+
+
+@verification()
+def verify(amount: float) -> str:
+    return ""
+
+
+@node
+async def audit(ctx: Context, amount: float) -> float:
+    return amount
+
+
 def total(sizes: Sequence[int]) -> str:
     return ""
 
@@ -86,6 +109,21 @@ planner.action(size, expect={})  # type: ignore[arg-type]
 g = Graph("g", input=Trip, output=Trip)
 g.add(g.start >> checkpoint("here", Trip) >> sure, sure.on("yes") >> planner >> g.finish)
 g.add(sure.on("yes") >> size)  # type: ignore[operator]
+
+quote = Graph("quote", input=str, output=float)
+quote.add(quote.start >> choose >> price >> verify)
+quote.add(verify.when(lambda v: v.successful).map(lambda v: v.input) >> audit)
+quote.add(audit >> quote.finish, verify.otherwise().map(lambda v: v.feedback) >> choose)
+quote.add(quote.start >> price)  # type: ignore[operator]
+quote.add(quote.start >> choose >> verify)  # type: ignore[operator]
+quote.add(choose >> quote.finish)  # type: ignore[operator]
+quote.add(verify >> audit)  # type: ignore[operator]
+quote.add(verify.map(lambda v: v.feedback) >> audit)  # type: ignore
+verify.when(lambda v: v.success)  # type: ignore[attr-defined]
+
+
+async def use(client: Client) -> None:
+    assert_type(await client.run(Agent("a", strategy=quote), "hello"), float)
 
 
 @strategy
