@@ -37,9 +37,13 @@ def result(number: int) -> str:
     return f"{RESULT}{number}] "
 
 
+def page(number: int) -> str:
+    return (result(number) + random.randbytes(PAGE_BYTES).translate(LETTERS).decode())[:PAGE_BYTES]
+
+
 async def read_page(number: int) -> str:
     """Read one page of the archive."""
-    return (result(number) + random.randbytes(PAGE_BYTES).translate(LETTERS).decode())[:PAGE_BYTES]
+    return page(number)
 
 
 async def transfer_money(reference: str) -> str:

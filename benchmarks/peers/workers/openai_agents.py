@@ -32,12 +32,9 @@ class Run:
     @workflow.run
     async def run(self, task: workload.Task) -> str:
         config = RunConfig(tracing_disabled=True)
-        result = await Runner.run(
-            agent,
-            [{"role": "user", "content": [{"type": "input_text", "text": task.prompt}]}],
-            max_turns=task.turns + 1,
-            run_config=config,
-        )
+        # The plugin cannot decode a plain string prompt with this release of `openai`.
+        message = {"role": "user", "content": [{"type": "input_text", "text": task.prompt}]}
+        result = await Runner.run(agent, [message], max_turns=task.turns + 1, run_config=config)
         return str(result.final_output)
 
 

@@ -1,6 +1,7 @@
 """Pydantic AI on Temporal, with the shared worker settings.
 
 - `TemporalDurability`, since the `TemporalAgent` wrapper is deprecated. Its plugin caches type adapters.
+- A model object, since a model that is given by name is built again, with its client, as runs use it.
 - No streaming, event handler or instrumentation, which are all extra work.
 - No retries in the SDK's client, as its guide says, and no limit on requests.
 - No `continue_as_new`: it takes a run past Temporal's history limit, which 100 turns do not reach.
@@ -11,13 +12,14 @@ import asyncio
 
 from pydantic_ai import Agent, Tool, UsageLimits
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, PydanticAIWorkflow, TemporalDurability
+from pydantic_ai.models.openai import OpenAIChatModel
 from temporalio import workflow
 
 from benchmarks.peers import workload
 from benchmarks.peers.workers.hosting import READ, TRANSFER, host
 
 agent = Agent(
-    f"openai-chat:{workload.MODEL}",
+    OpenAIChatModel(workload.MODEL),
     name="agent",
     instructions=workload.INSTRUCTIONS,
     model_settings={"max_retries": 0},
