@@ -15,6 +15,8 @@ __all__ = [
     "UserMessage",
 ]  # fmt: skip
 
+ATTACHMENT_LIMIT = 12_000_000  # bytes; in base64, all that a run's input may have
+
 
 class Frozen(BaseModel):
     """The base of Perdure's data."""
@@ -35,7 +37,10 @@ class Attachment(Frozen):
         media_type = mimetypes.guess_type(file)[0] or "unknown"
         if not media_type.startswith(("image/", "application/pdf")):
             raise ValueError(f"{file.name} is neither an image nor a PDF (its type is {media_type}).")
-        return cls(media_type=media_type, data=base64.b64encode(file.read_bytes()).decode(), name=file.name)
+        with file.open("rb") as stream:
+            if len(data := stream.read(ATTACHMENT_LIMIT + 1)) > ATTACHMENT_LIMIT:
+                raise ValueError(f"{file.name} is past the limit of {ATTACHMENT_LIMIT:,} bytes.")
+        return cls(media_type=media_type, data=base64.b64encode(data).decode(), name=file.name)
 
 
 class ToolCall(Frozen):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from pydantic import JsonValue
 
 from perdure.agents.shapes import Shape
+from perdure.agents.sizes import TooLarge, within
 
 if TYPE_CHECKING:
     from perdure.events import EventKind
@@ -88,7 +89,10 @@ class Context:
 
     def set(self, key: Key[T], value: T) -> None:
         """Keep a value for later steps. It counts once this step succeeds, and rolls back with the run."""
-        storage = self.storage | {key.name: key.shape.check(value)}
+        try:
+            storage = self.storage | {key.name: key.shape.check(within(STORAGE_LIMIT, value))}
+        except TooLarge as error:
+            raise ValueError(f"The run's storage cannot take this value for {key.name}: {error}.") from None
         if len(json.dumps(storage)) > STORAGE_LIMIT:
             raise ValueError(f"Setting {key.name} takes the run's storage past {STORAGE_LIMIT:,} bytes.")
         self.storage = storage

@@ -7,7 +7,7 @@ worker each time, so all that they remember is a position: a short string.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -72,7 +72,7 @@ class Fanout(Node[I_contra, O_co], ABC):
     adopts_conversation: bool = False  # the run goes on with the last branch's
 
     @abstractmethod
-    def split(self, input: Any) -> Sequence[Visit]: ...
+    def split(self, input: Any) -> Iterable[Visit]: ...
 
     @abstractmethod
     def merge(self, input: Any, outputs: Sequence[Any]) -> Any: ...

@@ -131,9 +131,7 @@ def _place(whole: list[Any], problem: ErrorDetails) -> tuple[Any, int | str] | N
 
 
 def attachments(files: Sequence[Path]) -> list[Attachment]:
-    from perdure.messages import Attachment
-
-    ATTACHMENT_LIMIT = 12_000_000
+    from perdure.messages import ATTACHMENT_LIMIT, Attachment
 
     try:
         if (size := sum(file.stat().st_size for file in files)) > ATTACHMENT_LIMIT:

@@ -7,11 +7,11 @@ from uuid import uuid4
 
 from cyclopts import Parameter
 
-from perdure.cli import arguments, inputs, keyboard, screen, shell, workers
+from perdure.cli import arguments, inputs, keyboard, screen, shell, words, workers
 from perdure.cli.arguments import AgentName, Detach, ModelName, RunId, Text, User
 from perdure.cli.follow import Follower, follow
 from perdure.cli.invocation import Exit, command
-from perdure.errors import InputError, WrongState
+from perdure.errors import InputError
 
 
 async def run(
@@ -51,20 +51,15 @@ async def reply(run: RunId, text: Text, /, *, question: str | None = None, detac
     """
     Args:
         text: The answer. To an approval, yes or y approves, and any other text refuses.
-        question: The id of the question that this answers. Needed where several are open.
+        question: The id of the question that this answers. With it, no later one is answered by mistake.
     """
+    from perdure.engine.info import only_question, open_question
+
     found = await shell.find(run)
     after, status = await found.last_event(), await found.status()
-    id = question and question.strip().lower()
-    meant = [each for each in status.questions if id in (None, each.id)]
-    if id and not meant and not status.has_ended:
-        others = ", ".join(each.id for each in status.questions) or "none"
-        raise WrongState(f"{found.id} has no open question {id}. Open: {others}.")
-    await found.reply(text, question_id=meant[0].id if len(meant) == 1 else None)
-    told = (
-        f"Answered: {meant[0].text}" if meant else "No question is open, so the model gets this as a message."
-    )
-    screen.aside((told, "dim"))
+    meant = open_question(status, question.strip().lower()) if question else only_question(status)
+    await found.deliver(text, meant.id if meant else None)
+    screen.aside(words.answered(meant, text))
     return await follow(found, after, detach=detach)
 
 

@@ -29,6 +29,19 @@ def question(asked: QuestionInfo) -> str:
     return f"{asked.id} ({asked.kind}): {asked.text}"
 
 
+def answered(asked: QuestionInfo | None, text: str) -> screen.Part:
+    """What a reply has done. Its sender may not have seen the question, so an approval is given whole."""
+    from perdure.engine.data import approves
+
+    if asked is None:
+        return "No question is open, so the model gets this as a message. It approves nothing.", "dim"
+    if asked.kind != "approval":
+        return f"Answered {asked.id}: {hanging(asked.text)}", "dim"
+    if approves(text):
+        return f"Approved {asked.id}: {asked.text}", "bold yellow"
+    return f"Refused {asked.id}: {asked.text} Only yes or y approves.", "bold yellow"
+
+
 def dollars(amount: Decimal | None) -> str:
     if amount is None:
         return "price unknown"

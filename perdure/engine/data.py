@@ -21,6 +21,10 @@ ENDINGS: dict[str, Status] = {"succeed": "succeeded", "fail": "failed", "cancel"
 ENDED = tuple(ENDINGS.values())
 
 
+def approves(answer: str) -> bool:
+    return answer.strip().lower() in ("y", "yes")
+
+
 class Outcome(Frozen):
     """How an action or a node ended.
 
@@ -39,6 +43,12 @@ class Outcome(Frozen):
     @property
     def failed(self) -> bool:
         return self.kind in ("failure", "halt", "reset")
+
+    def passed_on(self, over: str | None) -> "Outcome":
+        """For the next step, less a preview that the history already has."""
+        text = "" if self.ref and not self.failed else self.text
+        changed = self.model_copy(update={"text": text, "over": over})
+        return Outcome(**changed.model_dump(exclude_defaults=True))
 
 
 class Progress(Frozen):
@@ -142,6 +152,7 @@ class Wait(Frozen):
     question: Question | None = None
     reason: str | None = None
     branch: str | None = None  # the workflow that waits
+    is_consent: bool = False  # a pause that only a person's `resume` may end
 
 
 class Answered(Frozen):

@@ -11,12 +11,12 @@ from urllib.parse import quote
 from uuid import uuid4
 
 from pydantic import ValidationError
-from temporalio.client import WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 
 from perdure.engine import operations
 from perdure.engine.connection import describe, temporal_errors
 from perdure.engine.data import REPLY_LIMIT, Memo, Reply
-from perdure.engine.info import RunInfo, RunStatus, WriteInfo, blanked, status_of
+from perdure.engine.info import RunInfo, RunStatus, WriteInfo, blanked, only_question, status_of
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
 from perdure.messages import Message
@@ -54,12 +54,6 @@ class Run(Generic[Out]):
     async def describe(self) -> WorkflowExecutionDescription | None:
         """Temporal's view of it, if Temporal has one."""
         return await describe(self.client.temporal, self.id)
-
-    async def is_being_cancelled(self) -> bool:
-        described = await self.describe()
-        if described is None or described.close_time:
-            return False
-        return described.raw_description.workflow_extended_info.cancel_requested
 
     async def status(self) -> RunStatus:
         described = await self.describe()
@@ -156,8 +150,19 @@ class Run(Generic[Out]):
                     info = await self.show()
                     if info.is_current and info.status == status.status:
                         return info
+                elif to_end and await self._closes():
+                    continue
             await asyncio.sleep(delay)
             delay = min(delay * 1.3, SLOWEST_POLL)
+
+    async def _closes(self) -> bool:
+        """Wait, without polling, for its present execution to close. False if it has none."""
+        closing = self.workflow.fetch_history_events(
+            wait_new_event=True, event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT
+        )
+        with suppress(NotFound), temporal_errors():
+            return bool([event async for event in closing])
+        return False
 
     async def result(self) -> Out:
         """Wait for its end, however long it waits for people, and give its typed result."""
@@ -174,13 +179,14 @@ class Run(Generic[Out]):
         self, text: str, *, question_id: str | None = None, message_id: str | None = None
     ) -> None:
         """Answer the open question, or the one named. With none open, the model gets it as a message."""
+        if not question_id and (question := only_question(await self.status())):
+            question_id = question.id
+        await self.deliver(text, question_id or None, message_id)
+
+    async def deliver(self, text: str, question_id: str | None, message_id: str | None = None) -> None:
+        """For a caller that has looked already: with no id, it cannot approve what was asked since."""
         if len(text) > REPLY_LIMIT:
             raise InputError(f"The reply has {len(text):,} characters, past the limit of {REPLY_LIMIT:,}.")
-        status = await self.status()
-        if question_id is None and len(status.questions) > 1:
-            ids = ", ".join(question.id for question in status.questions)
-            raise InputError(f"{self.id} has several questions open ({ids}). Say which one this answers.")
-        question_id = question_id or (status.question.id if status.question else None)
         try:
             reply = Reply(text=encodable(text), question_id=question_id, message_id=message_id or uuid4().hex)
         except ValidationError as error:
@@ -215,7 +221,7 @@ class Run(Generic[Out]):
         """Settle an unknown write as `done` (with its result) or `not-done`, or leave one `standing`."""
         await asyncio.to_thread(operations.resolve, self.client.app, self.record, verdict, result, step)
         with suppress(NotFound), temporal_errors():
-            await self.workflow.signal("resume")
+            await self.workflow.signal("perdure.settled")
 
     async def rollback(
         self, to: int, *, messages_only: bool = False, dry_run: bool = False

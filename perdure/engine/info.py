@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from perdure.engine.data import ENDED, HIDDEN, Memo, Status
-from perdure.errors import NotFound
+from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
 from perdure.store import Store
 from perdure.store.charges import Charge, Cost
@@ -89,6 +89,21 @@ class RunInfo(RunStatus):
     calls: tuple[Charge, ...]
 
 
+def only_question(status: RunStatus) -> QuestionInfo | None:
+    if len(status.questions) > 1:
+        ids = ", ".join(question.id for question in status.questions)
+        raise InputError(f"{status.id} has several questions open ({ids}). Say which one this answers.")
+    return status.question
+
+
+def open_question(status: RunStatus, id: str) -> QuestionInfo:
+    for question in status.questions:
+        if question.id == id:
+            return question
+    others = ", ".join(question.id for question in status.questions) or "none"
+    raise WrongState(f"{status.id} has no open question {id}. Its status is {status.status}; open: {others}.")
+
+
 def blanked(message: Message) -> Message:
     if isinstance(message, AssistantMessage):
         calls = tuple(ToolCall(id=call.id, name=call.name) for call in message.calls)
@@ -123,6 +138,10 @@ def status_of(
     )
 
 
+def is_being_cancelled(described: WorkflowExecutionDescription) -> bool:
+    return not described.close_time and described.raw_description.workflow_extended_info.cancel_requested
+
+
 def _standing(
     run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo
 ) -> tuple[Status, str | None]:
@@ -132,8 +151,7 @@ def _standing(
         return ("failed", UNKNOWN) if run.step else ("running", QUEUED if run.session else None)
     match described.status:
         case WorkflowExecutionStatus.RUNNING | WorkflowExecutionStatus.CONTINUED_AS_NEW:
-            is_cancelled = described.raw_description.workflow_extended_info.cancel_requested
-            if is_cancelled and memo.status in ("running", "waiting"):
+            if is_being_cancelled(described) and memo.status in ("running", "waiting"):
                 return "undoing", CANCEL_PENDING
             return memo.status, memo.reason
         case WorkflowExecutionStatus.TERMINATED:

@@ -15,6 +15,7 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from perdure.agents.agent import Agent
+from perdure.agents.sizes import TooLarge, within
 from perdure.engine.activities.stack import Frame, Place
 from perdure.engine.connection import describe, search_attributes, temporal_errors
 from perdure.engine.data import HIDDEN, Carry, Launch, Mail, State
@@ -53,7 +54,7 @@ def new_record(
     if id is not None and "/" in id:
         raise InputError("A run's id cannot hold a slash, which sets off the ids of its branches.")
     if model is not None and model not in app.models:
-        check_name(model)
+        check_name(model and checked("model's name", model))
     carrier: dict[str, str] = {}
     propagate.inject(carrier)
     return RunRecord(
@@ -61,7 +62,7 @@ def new_record(
         id=checked("run's id", f"{agent}-{uuid[:8]}" if id is None else id),
         agent=agent,
         user=checked("user", user),
-        model=model and checked("model's name", model),
+        model=model,
         trace=carrier.get("traceparent"),
         created_at=datetime.now(UTC),
         session=None if session is None else checked("session", session),
@@ -71,7 +72,9 @@ def new_record(
 
 def valid_input(agent: Agent[Any, Any], input: object) -> JsonValue:
     try:
-        return agent.strategy.input.check(input)
+        return agent.strategy.input.check(within(INPUT_LIMIT, input))
+    except TooLarge as error:
+        raise InputError(f"The input is refused: {error}.") from None
     except ValidationError as error:
         raise InputError(f"{agent.name} takes {agent.strategy.input}: {explain(error)}.") from None
 

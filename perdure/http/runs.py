@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import HTTPException, Query
 
 from perdure.engine.data import Status
-from perdure.engine.info import QuestionInfo, RunStatus
+from perdure.engine.info import only_question, open_question
 from perdure.engine.launch import NAME_LIMIT
 from perdure.errors import WrongState
 from perdure.http.guard import Caller, IdempotencyKey
@@ -50,17 +50,19 @@ def add_to(api: "Api") -> None:
         """Answer the open question, or the one named. With none open, the model gets it as a message."""
         run = await api.find(id, caller)
         status = await run.status()
-        question = status.question if body.question_id is None else _open(status, body.question_id)
+        question = (
+            only_question(status) if body.question_id is None else open_question(status, body.question_id)
+        )
         if question and question.kind == "approval" and body.question_id is None:
             raise WrongState(f"{id} waits for an approval, which needs its question_id: {question.id}.")
-        await run.reply(body.text, question_id=body.question_id, message_id=idempotency_key)
+        await run.deliver(body.text, question.id if question else None, idempotency_key)
         return await api.view(run, caller, wait)
 
     @api.router.post("/runs/{id}/approve", tags=["runs"], operation_id="approve")
     async def approve(id: str, body: Approval, caller: Caller, wait: Wait = 0) -> RunView[Any]:
         """Approve a write, or refuse it."""
         run = await api.find(id, caller)
-        if _open(await run.status(), body.question_id).kind != "approval":
+        if open_question(await run.status(), body.question_id).kind != "approval":
             raise WrongState(f"{body.question_id} is a question, and no approval. Reply to it.")
         await run.reply(
             "yes" if body.approved else f"No. {body.reason}".strip(), question_id=body.question_id
@@ -73,10 +75,3 @@ def add_to(api: "Api") -> None:
         run = await api.find(id, caller)
         await run.cancel()
         return await api.view(run, caller, wait)
-
-
-def _open(status: RunStatus, id: str) -> QuestionInfo:
-    for question in status.questions:
-        if question.id == id:
-            return question
-    raise WrongState(f"{status.id} has no open question {id!r}. Its status is {status.status}.")

@@ -1,6 +1,7 @@
 """Which model plays `fast`, `smart` and `reasoning` on this machine."""
 
 import os
+import socket
 
 ROLES = ("fast", "smart", "reasoning")
 
@@ -28,6 +29,8 @@ _BY_KEY = {
     ),
 }
 _WITH_BOTH = ("openai:gpt-6-luna", "anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol")
+
+_USUAL_OLLAMA = ("127.0.0.1", 11434)
 
 # Kept once found, so that a restart of Ollama is an outage to retry and not a role without a model.
 _found_in_ollama: dict[str, str] = {}
@@ -59,6 +62,11 @@ def _in_ollama() -> str | None:
     host = _variable("OLLAMA_HOST")
     if host in _found_in_ollama:
         return _found_in_ollama[host]
+    if not host:  # mostly none runs, and its SDK is slow to import
+        try:
+            socket.create_connection(_USUAL_OLLAMA, timeout=3).close()
+        except OSError:
+            return None
 
     import httpx
     import ollama

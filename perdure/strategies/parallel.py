@@ -94,9 +94,9 @@ class Parallel(Branches[I_contra, O_co]):
 
 
 class Each(Branches[I_contra, O_co]):
-    def split(self, input: Any) -> list[Visit]:
+    def split(self, input: Any) -> Iterable[Visit]:
         (node,) = self._nodes
-        return [Visit(node, item, node.name) for item in input]
+        return (Visit(node, item, node.name) for item in input)
 
 
 @overload

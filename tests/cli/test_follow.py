@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from perdure import Agent, Ask, Context, Fail, ask_user, node, tool, write_tool
+from perdure import Agent, Ask, Context, Fail, Run, ask_user, node, tool, write_tool
 from perdure.errors import ModelError, ModelUnavailable
 from perdure.strategies.parallel import parallel
 from perdure.testing import ScriptedModel, call, say
@@ -114,6 +114,25 @@ def test_the_printed_way_to_reply_works(cli, id):
     done = cli(*line.split()[2:])
     assert done.code == 0
     assert "← pay: paid" in done.out
+
+
+def test_a_reply_says_what_it_approved_or_refused_and_approves_nothing_unseen(cli, id, monkeypatch):
+    cli.use(helper, call(pay, amount=600), call(pay, amount=700), "Paid.")
+    cli("run", "helper", "Pay", "--id", id)
+    refused = cli("reply", id, "yes please")
+    in_order(refused.err, "Refused q", 'pay with {"amount": 600}', "Only yes or y approves")
+
+    status = Run.status
+
+    async def a_moment_earlier(run):
+        monkeypatch.setattr(Run, "status", status)
+        return (await status(run)).model_copy(update={"question": None, "questions": ()})
+
+    monkeypatch.setattr(Run, "status", a_moment_earlier)
+    assert "It approves nothing" in cli("reply", id, "yes", "--detach").err
+
+    in_order(cli("reply", id, "Y").err, "Approved q", 'pay with {"amount": 700}')
+    assert [write["arguments"] for write in cli.show(id)["writes"]] == [{"amount": 700}]
 
 
 def test_a_reply_to_an_unknown_run_an_old_question_or_a_finished_run_is_refused(cli, id):

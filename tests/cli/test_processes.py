@@ -38,6 +38,12 @@ def app(tmp_path):
     (tmp_path / "worker.py").write_text(APP)
 
 
+def attach_here(cli, id):
+    """In this process, on the app above, which saves starting another."""
+    del sys.modules["worker"]
+    return cli("attach", id)
+
+
 def signal_reply(server, id, payload):
     program = programs.find_program("temporal", temporal.PACKAGES)
     options = [f"--address={server.address}", f"--workflow-id={id}", f"--input={json.dumps(payload)}"]
@@ -75,9 +81,9 @@ def test_ctrl_c_leaves_a_run_going_and_a_second_does_not_wait_for_its_step(
     assert cli.show(id)["status"] == "running"
 
     (tmp_path / "go").touch()
-    again = spawn("attach", id)
-    assert again.wait() == 0
-    assert "worked on this" in again.output
+    again = attach_here(cli, id)
+    assert again.code == 0
+    assert "worked on this" in again.out
 
 
 def test_a_signal_from_temporal_answers_and_what_was_half_typed_answers_nothing_else(cli, spawn, server, id):
@@ -147,7 +153,7 @@ for command in [[], ["server", "start"], *([name] for name in {names})]:
     assert all(f"perdure {name} " in done.stdout or f"perdure {name}\n" in done.stdout for name in names)
 
 
-def test_sigterm_lets_the_step_in_flight_finish(spawn, id, tmp_path):
+def test_sigterm_lets_the_step_in_flight_finish(cli, spawn, id, tmp_path):
     process = spawn("run", "slow", "this", "--id", id)
     process.expect("at work")
     process.popen.terminate()
@@ -155,6 +161,6 @@ def test_sigterm_lets_the_step_in_flight_finish(spawn, id, tmp_path):
     (tmp_path / "go").touch()
     assert process.wait() == 130
 
-    again = spawn("attach", id)
-    assert again.wait() == 0
-    assert "at work" not in again.output
+    again = attach_here(cli, id)
+    assert again.code == 0
+    assert "at work" not in again.out

@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from decimal import Decimal
@@ -102,3 +103,12 @@ def test_cost_is_known_overridden_or_unknown_but_never_guessed():
     assert [cost(usage(name)) for name in ("ollama:llama3", "openai:unheard-of", "custom")] == [None] * 3
     for key in ("ollama:llama3", "llama3", "ollama"):
         assert cost(usage("ollama:llama3"), {key: price}) == Decimal("0.0024")
+
+
+def test_ollamas_sdk_is_not_imported_to_learn_that_none_runs(monkeypatch):
+    monkeypatch.delenv("OLLAMA_HOST", raising=False)
+    monkeypatch.setitem(sys.modules, "ollama", None)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr("perdure.models.roles._USUAL_OLLAMA", closed.getsockname())
+        assert available_roles() == {}

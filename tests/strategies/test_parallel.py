@@ -190,7 +190,7 @@ def test_branches_start_from_the_conversation_and_only_their_outputs_and_storage
 
 
 def test_too_many_or_too_deep_branches_fail_the_run_at_once(perdure, monkeypatch):
-    with pytest.raises(RunError, match="10,001 branches, past the limit of 10,000"):
+    with pytest.raises(RunError, match="more branches than the limit of 10,000"):
         perdure.run(Agent("a", strategy=each(square)), [1] * 10_001)
 
     @strategy

@@ -1,7 +1,7 @@
 """Opening branches, and joining their outputs."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from perdure.agents.agent import Budget
@@ -21,9 +21,9 @@ def join(step: Step, outcomes: Sequence[Outcome]) -> Move | Outcome:
     """Note the outputs of a `Fanout`'s last batch. Then open the next, or merge them all."""
     fanout, frame = step.stack.top(Fanout), step.stack[-1].frame  # type: ignore[type-abstract]
     input = read(step.draft, fanout.input, frame.input, f"input of {fanout.name}")
-    visits = fanout.split(input)
+    visits = list(islice(fanout.split(input), BRANCHES + 1))
     if len(visits) > BRANCHES:
-        raise Halt(f"{fanout.name} has {len(visits):,} branches, past the limit of {BRANCHES:,}.")
+        raise Halt(f"{fanout.name} has more branches than the limit of {BRANCHES:,}.")
     # A record for each batch when it opens, of its positions, and one when it ends, of its outputs.
     position = step.write([outcome.ref for outcome in outcomes], frame.position) if outcomes else None
     records: list[Any] = step.read(position) if position else []

@@ -10,6 +10,7 @@ from pydantic import JsonValue, ValidationError
 
 from perdure.agents.context import Context
 from perdure.agents.leaves import CodeNode
+from perdure.agents.sizes import within
 from perdure.agents.tools import Tool
 from perdure.engine.activities.compressing import compress
 from perdure.engine.activities.metering import check_budget
@@ -102,7 +103,7 @@ async def invoke(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValu
     except Fail as error:
         return Receipt(failure=redact(str(error)))
     try:
-        data = tool.output.dump(result)
+        data = tool.output.dump(await asyncio.to_thread(within, VALUE_LIMIT // 2, result))
         if len(json.dumps(data)) > VALUE_LIMIT // 2:  # a transcript holds it escaped once more
             raise ValueError(f"it is past the limit of {VALUE_LIMIT // 2:,} bytes")
     except (TypeError, ValueError) as error:

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 from perdure.agents.agent import Agent
 from perdure.agents.nodes import Node
 from perdure.agents.shapes import Shape
+from perdure.agents.sizes import within
 from perdure.agents.strategy import Fanout, Notebook
 from perdure.engine.activities.trouble import Pause
 from perdure.messages import Frozen
-from perdure.store.draft import Draft
+from perdure.store.draft import VALUE_LIMIT, Draft
 from perdure.strategies.records import dump, load
 
 T = TypeVar("T")
@@ -94,6 +95,6 @@ def read(draft: Draft, shape: Shape[T], ref: str | None, what: str) -> T:
 
 def write(draft: Draft, shape: Shape[Any], value: object, what: str) -> str:
     try:
-        return draft.put(dump(shape, value, what))
+        return draft.put(dump(shape, within(VALUE_LIMIT, value), what))
     except ValueError as error:
         raise Pause(f"The {what} cannot be stored: {error}") from None

@@ -16,7 +16,7 @@ from temporalio.exceptions import (
 )
 from temporalio.workflow import ActivityCancellationType
 
-from perdure.engine.data import Action, Carry, Job, Move, Outcome, State
+from perdure.engine.data import Action, Carry, Job, Move, Outcome, State, approves
 from perdure.engine.workflows.desk import Desk, Interrupted
 from perdure.engine.workflows.options import HEARTBEAT_TIMEOUT, RESET, RETRY, TASK_TIMEOUT, as_code
 
@@ -102,7 +102,7 @@ class Actor:
                 for outcome in await asyncio.gather(*acts, return_exceptions=True):
                     if isinstance(outcome, BaseException):
                         raise outcome
-                    outcomes.append(outcome.model_copy(update={"over": storage}) if storage else outcome)
+                    outcomes.append(outcome.passed_on(storage))
                 storage = outcomes[-1].storage or storage
             if any(outcome.failed for outcome in outcomes):
                 break
@@ -118,7 +118,7 @@ class Actor:
                 return Outcome(kind="timeout", call=action.call, text=action.question.kind)
             if action.kind == "ask":
                 return Outcome(kind="answer", call=action.call, text=answer)
-            if answer.strip().lower() not in ("y", "yes"):
+            if not approves(answer):
                 return Outcome(kind="declined", call=action.call, text=answer)
             self._desk.used(answer)
         family = "tool" if action.kind in ("read", "local_read", "write") else action.kind
