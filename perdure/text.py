@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,13 +18,22 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def redact(text: str) -> str:
-    """Hide passwords in URLs, and the values of this process's secret environment variables."""
-    for name in os.environ:
-        # A short value would match ordinary words.
-        if _SECRET_NAME.search(name) and len(secret := os.environ.get(name, "")) >= 8:
-            text = text.replace(secret, f"[{name}]")
+def redact(text: str, secrets: Mapping[str, str] | None = None) -> str:
+    """Hide passwords in URLs, and secrets: by default, those of `secret_variables`."""
+    for name, secret in (secret_variables() if secrets is None else secrets).items():
+        text = text.replace(secret, f"[{name}]")
     return _URL_PASSWORD.sub(r"\1[password]@", text)
+
+
+def secret_variables() -> dict[str, str]:
+    """This process's secret environment variables, less short ones, which would match ordinary words."""
+    values = {name: os.environ.get(name, "") for name in _secret_names(tuple(os.environb))}
+    return {name: value for name, value in values.items() if len(value) >= 8}
+
+
+@lru_cache(1)
+def _secret_names(names: tuple[bytes, ...]) -> list[str]:
+    return [name for name in map(os.fsdecode, names) if _SECRET_NAME.search(name)]
 
 
 def encodable(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HOOK_TIMEOUT = 10
+LEVELS = {
+    "retrying": logging.WARNING,
+    "paused": logging.WARNING,
+    "model_called": logging.DEBUG,  # the reply and the result have their lines
+    "tool_called": logging.DEBUG,
+}
 
 announced: contextvars.ContextVar[list[Event]] = contextvars.ContextVar("announced")
 """The events that the current step has stored so far."""
@@ -81,9 +88,17 @@ class Host:
     def announce(self, event: Event) -> None:
         if event.kind not in ("text", "discard"):
             announced.get([]).append(event)
-            write = log.warning if event.kind in ("retrying", "paused") else log.info
-            cause = {"reason": event.text} if event.kind in ("retrying", "paused") else {}
-            write(event.kind, run=event.run, step=event.step, node=event.node, subject=event.name, **cause)
+            level = LEVELS.get(event.kind, logging.INFO)
+            cause = {"reason": event.text} if level == logging.WARNING else {}
+            log.log(
+                level,
+                event.kind,
+                run=event.run,
+                step=event.step,
+                node=event.node,
+                subject=event.name,
+                **cause,
+            )
         if self.app.hooks_for(event.agent):
             try:
                 self._events.put_nowait(event)

@@ -7,13 +7,13 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict
 
-from perdure.text import printable, redact
+from perdure.text import printable, redact, secret_variables
 
 
 def _safe(logger: object, method: str, fields: EventDict) -> EventDict:
-    return {
-        key: printable(redact(value)) if isinstance(value, str) else value for key, value in fields.items()
-    }
+    secrets = secret_variables()
+    texts = {key: printable(redact(text, secrets)) for key, text in fields.items() if isinstance(text, str)}
+    return {**fields, **texts}
 
 
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
