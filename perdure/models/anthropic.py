@@ -17,7 +17,7 @@ from perdure.models.base import Request, Response
 from perdure.models.claude_turns import sendable, text_of, turns
 from perdure.models.failures import Rejection
 from perdure.models.portable import json_object, portable
-from perdure.models.provider import CONNECT_TIMEOUT, Json, Provider, finished_body, writer
+from perdure.models.provider import CONNECT_TIMEOUT, Json, Provider, events_of, finished_body, writer
 
 Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock
 
@@ -115,14 +115,10 @@ class Anthropic(Provider[Client]):
                 stream_cls=anthropic.AsyncStream[Any],
             )
             async with stream:
-                if not stream.response.headers.get("content-type", "").startswith("application/json"):
-                    async for event in stream:
-                        yield event
-                    return
-                await stream.response.aread()
-                if (reply := stream.response.json()).get("error"):
-                    raise Rejection(reply)
-                yield {"type": "message_start", "message": reply}
+                async for event in events_of(
+                    stream, lambda reply: {"type": "message_start", "message": reply}
+                ):
+                    yield event
         except anthropic.APIStatusError as error:
             raise Rejection(error.body, error.status_code, error.response.headers) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import httpx2
 import openai
+from pydantic_core import to_json
 
 from perdure.models.failures import Rejection
-from perdure.models.provider import CONNECT_TIMEOUT, Json, Provider
+from perdure.models.provider import CONNECT_TIMEOUT, Json, Provider, events_of
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -47,7 +48,7 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
             # `post` takes and gives plain JSON: no model is built for each event, and no unknown field lost.
             stream = await client.post(
                 self.path,
-                body=body,
+                content=to_json(body),  # the SDK's encoder walks the whole transcript in Python
                 options={
                     "timeout": openai.Timeout(timeout, connect=CONNECT_TIMEOUT),
                     "security": {"bearer_auth": True},
@@ -57,14 +58,8 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
                 stream_cls=openai.AsyncStream[Any],
             )
             async with stream:
-                if not stream.response.headers.get("content-type", "").startswith("application/json"):
-                    async for event in stream:
-                        yield event
-                    return
-                await stream.response.aread()
-                if (reply := stream.response.json()).get("error"):
-                    raise Rejection(reply)
-                yield self._as_event(reply)
+                async for event in events_of(stream, self._as_event):
+                    yield event
         except openai.APIStatusError as error:
             raise Rejection(error.body, error.status_code, error.response.headers) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:

@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
 from perdure.messages import (
-    AssistantMessage,
     Attachment,
     Frozen,
     Message,
@@ -54,6 +54,7 @@ def portable(request: Request, dialect: Dialect) -> Request:
     return replace(request, messages=messages, tools=tools, instructions=_text(request.instructions))
 
 
+@lru_cache(1024)
 def tool_name(name: str) -> str:
     if _NAME.fullmatch(name):
         return name
@@ -90,7 +91,7 @@ def _messages(messages: Sequence[Message], dialect: Dialect) -> Iterator[Message
         if message.role != "tool":
             yield from displaced
             displaced.clear()
-        if isinstance(message, AssistantMessage):
+        if message.role == "assistant":
             if text or message.calls:
                 yield _with(message, text=text, calls=tuple(_call(call, call_id) for call in message.calls))
             continue
@@ -100,7 +101,7 @@ def _messages(messages: Sequence[Message], dialect: Dialect) -> Iterator[Message
                 text = (
                     f"{text}\n[{file.name} is left out: this model cannot read {file.media_type}.]".lstrip()
                 )
-        if isinstance(message, UserMessage):
+        if message.role == "user":
             if text or files:
                 yield _with(message, text=text, attachments=files)
             continue

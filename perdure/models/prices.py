@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pydantic import ConfigDict, Field
@@ -39,19 +41,7 @@ def cost(usage: Usage, overrides: Mapping[str, Price] | None = None) -> Decimal 
                 + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
                 + usage.output_tokens * price.output
             ) / 1_000_000
-    known = _look_up(usage)
-    return known.total_price if known else None
-
-
-def context_window(model: str) -> int | None:
-    """How many tokens `provider:name` can read, where that is known."""
-    known = _look_up(Usage(model=model))
-    return known.model.context_window if known else None
-
-
-def _look_up(usage: Usage) -> PriceCalculation | None:
-    provider, _, name = usage.model.partition(":")
-    if not name or provider == "ollama":
+    if not (listed := _listed(usage.model)):
         return None
 
     import genai_prices
@@ -62,12 +52,26 @@ def _look_up(usage: Usage) -> PriceCalculation | None:
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
+    return listed.model.calc_price(tokens, listed.provider).total_price
+
+
+def context_window(model: str) -> int | None:
+    """How many tokens `provider:name` can read, where that is known."""
+    listed = _listed(model)
+    return listed.model.context_window if listed else None
+
+
+@lru_cache(256)
+def _listed(model: str) -> PriceCalculation | None:
+    provider, _, name = model.partition(":")
+    if not name or provider == "ollama":
+        return None
+
+    import genai_prices
+
     # genai-prices lacks these two; Anthropic's migration guides price them as their 5.5 forerunners.
     for candidate in (name, name.replace("sonnet-5-6", "sonnet-5-5").replace("opus-5-6", "opus-5-5")):
-        try:
-            return genai_prices.calc_price(
-                tokens, candidate, provider_id=_PROVIDER_IDS.get(provider, provider)
-            )
-        except LookupError:
-            continue
+        with suppress(LookupError):
+            provider_id = _PROVIDER_IDS.get(provider, provider)
+            return genai_prices.calc_price(genai_prices.Usage(), candidate, provider_id=provider_id)
     return None

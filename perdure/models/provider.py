@@ -159,6 +159,18 @@ class Provider(Model, Generic[Client]):
         return message.native if message.native and message.native.provider == self.provider else None
 
 
+async def events_of(stream: Any, as_event: Callable[[Json], Json]) -> AsyncIterator[Json]:
+    """The events of an SDK's stream. A server that does not stream sends its whole reply, as the only one."""
+    if stream.response.headers.get("content-type", "").startswith("application/json"):
+        await stream.response.aread()
+        if (reply := stream.response.json()).get("error"):
+            raise Rejection(reply)
+        yield as_event(reply)
+    else:
+        async for event in stream:
+            yield event
+
+
 def writer(request: Request) -> Callable[[str | None], None]:
     def write(text: str | None) -> None:
         if text and request.stream:
