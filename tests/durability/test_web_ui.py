@@ -30,6 +30,9 @@ async def test_a_reset_past_a_write_pauses_and_a_resume_undoes_it_first(client, 
     assert states(await reaches(run, "paused", "reset to before book.")) == ["done", "done"]
     assert world.effects() == ["pay a", "book b"]
 
+    await run.workflow.signal("perdure.settled")  # as a late result sends, which is nobody's consent
+    assert (await run.wait()).status == "paused"
+
     await run.resume()
     assert states(await reaches(run, "waiting")) == ["done", "undone", "done"]
     assert world.effects() == ["pay a", "book b", "undo b", "book b"]

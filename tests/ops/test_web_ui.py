@@ -39,8 +39,7 @@ async def test_a_waiting_run_is_read_and_answered_in_temporals_web_ui(perdure):
         await page.get_by_role("menuitem", name="Send a Signal").click()
         dialog = page.get_by_role("dialog", name="Send a Signal")
         await dialog.get_by_role("button", name="Select a signal").click()
-        await dialog.get_by_role("option", name="Custom").click()
-        await dialog.get_by_label("Signal name").fill(signal)
+        await dialog.get_by_role("option", name=signal).click()
         editor = dialog.locator("[contenteditable=true]")
         await editor.fill(payload.replace("your answer", "Chen"))
         await editor.blur()  # it then lays the JSON out, which would move the button from under a click

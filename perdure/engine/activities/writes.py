@@ -100,7 +100,7 @@ async def _resume(run: str) -> None:
     while True:
         try:
             with temporal_errors():
-                return await activity.client().get_workflow_handle(run).signal("resume")
+                return await activity.client().get_workflow_handle(run).signal("perdure.settled")
         except Unreachable:
             await asyncio.sleep(1)
 

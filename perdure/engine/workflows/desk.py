@@ -38,7 +38,7 @@ class Desk:
         self._order: Order | None = None
         self._cancelling = carry.order is not None and carry.order.kind == "cancel"
         self._previews = carry.previews
-        self._memo: dict[str, object] = {}
+        self._memo = Memo.model_validate(workflow.memo())
 
     def receive(self, reply: Reply) -> None:
         if reply.message_id is not None:
@@ -110,10 +110,14 @@ class Desk:
         if self.resumes == since:
             await self.attend(Wait(id=f"p{step}", reason=reason))
 
-    def resume(self) -> None:
+    async def get_consent(self, step: str, reason: str) -> None:
+        await self.attend(Wait(id=f"p{step}", reason=reason, is_consent=True))
+
+    def resume(self, *, consents: bool) -> None:
         self.resumes += 1
-        for wait in [wait for wait in self.waits.values() if wait.question is None]:
-            del self.waits[wait.id]
+        for wait in list(self.waits.values()):
+            if wait.question is None and (consents or not wait.is_consent):
+                del self.waits[wait.id]
         self.publish()
 
     async def attend(self, wait: Wait) -> str | None:
@@ -159,6 +163,7 @@ class Desk:
         pause = next((wait.reason for wait in self.waits.values() if wait.reason), None)
         questions = self.questions[:SHOWN]
         memo = Memo(
+            uuid=self._memo.uuid,
             status="paused" if pause else "waiting" if questions else self.phase,
             reason=pause or self.reason,
             questions=tuple(questions),
@@ -167,10 +172,9 @@ class Desk:
                 t[:PREVIEW] if self._previews else HIDDEN for t in (self.unread + self.inbox)[:SHOWN]
             ),
         )
-        fields = memo.model_dump(mode="json", exclude={"uuid"})
-        if changes := {key: value for key, value in fields.items() if self._memo.get(key, ...) != value}:
-            self._memo = fields
-            workflow.upsert_memo(changes)
+        if changes := {key for key, value in memo if getattr(self._memo, key) != value}:
+            self._memo = memo
+            workflow.upsert_memo(memo.model_dump(mode="json", include=changes))
             workflow.set_current_details(_details(memo))
             attributes = workflow.info().typed_search_attributes
             if "status" in changes and any(pair.key == STATUS_ATTRIBUTE for pair in attributes):

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.engine.data import ENDINGS, Carry, Move, Order, Outcome, Plan, Status
 from perdure.engine.workflows.actions import Actor, WasReset
 from perdure.engine.workflows.desk import BranchDesk, Desk, Interrupted
-from perdure.engine.workflows.signals import dispatch
+from perdure.engine.workflows.signals import dispatch, listed
 
 OUT_OF_TIME = Outcome(kind="halt", text="The run went past its time budget.")
 
@@ -79,7 +79,7 @@ class RunWorkflow:
             plan = await self.actor.call("unwind", job, Plan)
             is_behind, self.step = plan.step > self.step, plan.step
             if plan.confirm:
-                await self.desk.pause(job.step, plan.confirm, self.desk.resumes)
+                await self.desk.get_consent(job.step, plan.confirm)
                 self.order = order.model_copy(update={"confirmed": True})
             for undo in plan.undos:
                 await self.actor.act(undo, self.state)
@@ -161,3 +161,6 @@ class RunWorkflow:
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         self.signalled_at = workflow.info().get_current_history_length()
         dispatch(self.desk, name, args)
+
+    reply = listed("reply", "Answer the open question. The run's details say what to send.")
+    resume = listed("resume", "Let a paused run try again.")

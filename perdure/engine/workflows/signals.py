@@ -1,7 +1,8 @@
 """A run's signals. People type these into the Web UI, so no payload may break the run or be dropped."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Self, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -10,6 +11,19 @@ from perdure.engine.data import Answered, Order, Reply, Wait
 from perdure.engine.workflows.desk import Desk
 
 T = TypeVar("T")
+
+
+def listed(name: str, description: str) -> Callable[..., None]:
+    """A method that has the Web UI offer a signal by name, and hands it to the workflow's dynamic handler."""
+
+    def one_payload(self: Self, payload: RawValue) -> None: ...  # type: ignore[misc]
+
+    @wraps(one_payload)  # the SDK leaves a payload undecoded only if there are as many as it expects
+    def handler(self: Any, *args: object) -> None:
+        encode = workflow.payload_converter().to_payload
+        self.signal(name, [arg if isinstance(arg, RawValue) else RawValue(encode(arg)) for arg in args])
+
+    return workflow.signal(name=name, description=description)(handler)
 
 
 def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
@@ -22,8 +36,8 @@ def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
             case "reply":
                 sent: Any = read(object)
                 desk.receive(Reply(text=sent) if isinstance(sent, str) else Reply.model_validate(sent))
-            case "resume":
-                desk.resume()
+            case "resume" | "perdure.settled":
+                desk.resume(consents=name == "resume")
             case "perdure.order":
                 desk.give(read(Order))
             case "perdure.wait":
