@@ -98,7 +98,9 @@ class Agent(Generic[In, Out]):
             raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
         for option, value in options.items():
             if value is not None and (kind := KINDS.get(option)) and not isinstance(value, kind):
-                raise DefinitionError(f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}.")
+                raise DefinitionError(
+                    f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}."
+                )
         self.name = name
         self.strategy: Node[In, Out] = strategy or Reply(_as_given, str, name=name, tools=tools)
         if not isinstance(self.strategy, Node):

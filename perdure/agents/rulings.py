@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from pydantic import JsonValue
@@ -21,6 +21,9 @@ from perdure.models.base import Response
 CALLS = 100
 SAME_WRITES = 2
 SAME_READS = 5  # with the same result each time; a read whose result changes is polling, not a loop
+
+Calls = Iterator[tuple[str, str | None]]
+"""Newest first: what each asked for, and its result if it has one."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,9 @@ class Referee:
         if not message.calls:
             return self._rule_on_text(response)
         ruling, faults = Ruling(), []
-        earlier = list(self._earlier_calls())
-        for call in message.calls:
+        for index, call in enumerate(message.calls):
+            beside = ((_identity(each), None) for each in reversed(message.calls[:index]))
+            earlier = chain(beside, self._earlier_calls())
             try:
                 if response.stop != "end":
                     raise BadArguments("your reply was cut off. Write a shorter one")
@@ -68,7 +72,6 @@ class Referee:
             except BadArguments as fault:
                 faults.append(f"{call.name}: {fault}")
                 ruling.told.append(_result(call, f"Not run: {fault}.", is_error=True))
-            earlier.insert(0, (_identity(call), None))
         if len(faults) == len(message.calls):
             ruling.fault = faults[0]
         return ruling
@@ -88,9 +91,7 @@ class Referee:
         except BadArguments as fault:
             return Ruling(told=[UserMessage(kind="note", text=f"Not accepted: {fault}.")], fault=str(fault))
 
-    def _rule_on_call(
-        self, call: ToolCall, alone: bool, earlier: list[tuple[str, str | None]], ruling: Ruling
-    ) -> None:
+    def _rule_on_call(self, call: ToolCall, alone: bool, earlier: Calls, ruling: Ruling) -> None:
         if call.name == "finish" and self.subtask.ends_with_finish:
             if not alone:
                 raise BadArguments("read the results of your other calls first, then call `finish` alone")
@@ -110,7 +111,7 @@ class Referee:
             names = [*self.tools, *(["finish"] if self.subtask.ends_with_finish else [])]
             raise BadArguments(f"there is no tool {call.name} here. Available: {', '.join(names) or 'none'}")
 
-    def _refuse_excess(self, call: ToolCall, tool: BaseTool, earlier: list[tuple[str, str | None]]) -> None:
+    def _refuse_excess(self, call: ToolCall, tool: BaseTool, earlier: Calls) -> None:
         if self.calls[tool.name] >= self.subtask.max_calls.get(tool.name, float("inf")):
             raise BadArguments(f"{tool.name} has reached its limit of {self.calls[tool.name]} calls")
         identity = _identity(call)
@@ -128,10 +129,10 @@ class Referee:
             raise BadArguments(complaint.rstrip("."))
         return Done(output)
 
-    def _earlier_calls(self) -> Iterator[tuple[str, str | None]]:
-        """Calls since the task was set or the user last wrote, newest first, with their results if any."""
+    def _earlier_calls(self) -> Calls:
+        """Calls since the task was set or the user last wrote."""
         results: dict[str, str] = {}
-        for message in reversed(self.history[-100:]):
+        for message in reversed(self.history):
             if isinstance(message, ToolResult) and not message.text.startswith("Not run: "):
                 results[message.call_id] = message.text
             elif isinstance(message, AssistantMessage):

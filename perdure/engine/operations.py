@@ -14,7 +14,7 @@ from perdure.engine import launch
 from perdure.engine.activities.endings import writes_note
 from perdure.engine.connection import temporal_errors
 from perdure.engine.data import Order, State
-from perdure.engine.info import WriteInfo
+from perdure.engine.info import WriteInfo, is_being_cancelled
 from perdure.engine.workflows.options import start_options
 from perdure.errors import InputError, NotFound, WritesStand, WrongState
 from perdure.store import Store
@@ -92,7 +92,7 @@ async def rollback(run: Run[Any], to: int, messages_only: bool, dry_run: bool) -
         described = await run.describe()
         if record.session and (other := await launch.open_run_of(app, run.client.temporal, record)):
             raise WrongState(f"{other} is open in the same session. Roll {run.id} back once that has ended.")
-        if await run.is_being_cancelled():
+        if described and is_being_cancelled(described):
             raise WrongState(f"{run.id} is being cancelled. Roll it back once that has ended.")
         options = start_options(await run.client.plan((await run.client.get(run.id)).record))
         options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE

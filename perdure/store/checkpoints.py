@@ -1,12 +1,13 @@
 """The states that a run can go back to."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from pydantic import Field, JsonValue
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, insert, select
 
 from perdure.messages import Frozen
-from perdure.store.database import Database, insert_new
+from perdure.store.database import Database
 from perdure.store.runs import Locked
 from perdure.store.tables import checkpoints
 
@@ -20,24 +21,35 @@ class Checkpoint(Frozen):
     state: JsonValue = Field(default=None, exclude=True, repr=False)
 
 
-_OF_RUN = checkpoints.c.run == bindparam("run")
-_LAST = select(func.max(checkpoints.c.number)).where(_OF_RUN)
-_LATER = select(checkpoints.c.step).where(_OF_RUN, checkpoints.c.step > bindparam("step")).limit(1)
+class Point(NamedTuple):
+    """A checkpoint that has yet to be saved."""
+
+    node: str
+    label: str | None
+    state: JsonValue
+
+
+_INSERT = insert(checkpoints)
+_LAST = (
+    select(checkpoints.c.number, checkpoints.c.step)
+    .where(checkpoints.c.run == bindparam("run"))
+    .order_by(checkpoints.c.step.desc())
+    .limit(1)
+)
 
 
 class Checkpoints:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, locked: Locked, step: int, node: str, label: str | None, state: JsonValue) -> None:
-        """A step has one checkpoint, however often it is tried."""
+    def reach(self, locked: Locked, step: int, point: Point | None = None) -> bool:
+        """A step has one checkpoint, however often it is tried. False if a later step has saved its own."""
         run = {"run": locked.run.uuid}
-        number = (locked.connection.scalar(_LAST, run) or 0) + 1
-        row = Checkpoint(number=number, node=node, label=label, at=datetime.now(UTC), step=step, state=state)
-        insert_new(locked.connection, checkpoints, [dict(row) | run])
-
-    def has_later(self, locked: Locked, step: int) -> bool:
-        return locked.connection.scalar(_LATER, {"run": locked.run.uuid, "step": step}) is not None
+        number, last = locked.connection.execute(_LAST, run).first() or (0, 0)
+        if point and last < step:
+            row = {"number": number + 1, "step": step, "at": datetime.now(UTC), **run, **point._asdict()}
+            locked.connection.execute(_INSERT, row)
+        return last <= step
 
     def of(
         self,

@@ -7,7 +7,7 @@ changes once stored. A link names its parent, which makes rollback and fork a ma
 import hashlib
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -61,6 +61,11 @@ class Link:
     value: Value
 
 
+def said(chain: Iterable[Link]) -> list[Message]:
+    """All that was said up to a chain's head, compressed or not."""
+    return [link.value.entry for link in chain if not isinstance(link.value.entry, Recap)][::-1]
+
+
 class Content:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -89,9 +94,7 @@ class Content:
             head = link.parent
 
     def transcript(self, head: str | None) -> list[Message]:
-        """All that was said up to `head`, compressed or not."""
-        entries = [link.value.entry for link in self.chain(head)]
-        return [entry for entry in reversed(entries) if not isinstance(entry, Recap)]
+        return said(self.chain(head))
 
     def remember(self, *items: Value | Link) -> None:
         with self._lock:

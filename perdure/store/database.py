@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, Table, create_engine, event, make_url
-from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError, TimeoutError
 
 from perdure.errors import SetupError, Unreachable, missing_extra
@@ -55,16 +56,18 @@ class Database:
 
 def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert the rows whose keys are not there yet."""
-    if not rows:
-        return
-    statement: Executable
-    if connection.dialect.name == "sqlite":
-        statement = sqlite.insert(table).on_conflict_do_nothing()
-    elif connection.dialect.name == "postgresql":
-        statement = postgresql.insert(table).on_conflict_do_nothing()
-    else:
-        statement = mysql.insert(table).on_duplicate_key_update({key.name: key for key in table.primary_key})
-    connection.execute(statement, rows)
+    if rows:
+        connection.execute(_insert_new(connection.dialect.name, table), rows)
+
+
+@cache
+def _insert_new(dialect: str, table: Table) -> Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    keys = {key.name: key for key in table.primary_key}
+    statement: Executable = (
+        insert.on_duplicate_key_update(keys) if dialect == "mysql" else insert.on_conflict_do_nothing()
+    )
+    return statement
 
 
 def _parse(url: str) -> URL:

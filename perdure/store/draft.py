@@ -84,9 +84,10 @@ class Draft:
 
     def commit(self, also: Callable[[Locked], T]) -> tuple[T, list[Event]]:
         """Save it, along with what `also` does. Gives the latter's result, and the events that were new."""
-        drafted = len(self.events)
+        reported = slice(0)
         try:
             with self._store.runs.lock(self._run) as locked:
+                reported = slice(len(self.events), None)
                 result = also(locked)
                 # Copies, since a tool that has timed out may still be adding to these.
                 values, links = list(self._values.values()), list(self._links.values())
@@ -95,7 +96,7 @@ class Draft:
                 self._store.charges.add(locked, charges)
                 new = self._store.events.add(locked, events)
         except BaseException:
-            del self.events[drafted:]  # `also` reported what has now not happened
+            del self.events[reported]  # `also` reported what has now not happened
             raise
         self._store.content.remember(*values, *links)
         for value in values:

@@ -11,6 +11,7 @@ from perdure.store.database import Database
 from perdure.store.runs import Locked
 from perdure.store.tables import events
 
+_INSERT = insert(events)
 _KNOWN = select(events.c.key).where(
     events.c.run == bindparam("run"), events.c.key.in_(bindparam("keys", expanding=True))
 )
@@ -33,7 +34,7 @@ class EventLog:
             for key, e in new.items()
         ]
         if rows:
-            locked.connection.execute(insert(events), rows)
+            locked.connection.execute(_INSERT, rows)
         return list(new.values())
 
     def after(self, run: str, number: int = 0, limit: int = 500) -> list[Event]:

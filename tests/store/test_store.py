@@ -14,6 +14,7 @@ from perdure.events import Event
 from perdure.messages import Usage, UserMessage
 from perdure.store import Store, cleanup, tables
 from perdure.store.charges import Charge, Cost
+from perdure.store.checkpoints import Point
 from perdure.store.content import Content, Recap
 from perdure.store.draft import Draft
 from perdure.store.journal import Receipt, Write
@@ -44,12 +45,14 @@ def test_the_migrations_build_the_declared_schema(store):
         assert compare_metadata(context, tables.metadata) == []
 
 
-def test_a_store_from_a_newer_perdure_is_refused(store, url):
+def test_a_store_from_a_newer_perdure_is_refused(url):
+    store = Store(url)
     with store.database.transaction() as connection:
         connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     store.database._migrated = False
     with pytest.raises(SetupError, match="format 9999, from a newer Perdure"):
         store.runs.get("r")
+    store.close()
 
 
 def test_many_can_open_a_new_store_at_once(url):
@@ -101,7 +104,7 @@ def test_a_step_that_is_repeated_stores_nothing_twice(store, new_run):
         draft = Draft(store, run.uuid)
         draft.append(None, UserMessage(text="same"))
         draft.events.append(event("1", AWKWARD))
-        told += draft.commit(lambda locked: store.checkpoints.add(locked, 1, "node", None, {}))[1]
+        told += draft.commit(lambda locked: store.checkpoints.reach(locked, 1, Point("node", None, {})))[1]
         counts.append(rows_of(store, run.uuid))
     assert counts[0] == counts[1]
     assert told == store.events.after(run.uuid)
@@ -114,7 +117,7 @@ def test_a_commit_that_fails_stores_nothing_and_can_be_made_again(store, new_run
     draft.events.append(event("1"))
 
     def fail(locked):
-        store.checkpoints.add(locked, 1, "node", None, {})
+        store.checkpoints.reach(locked, 1, Point("node", None, {}))
         draft.events.append(event("2"))
         raise RuntimeError
 
@@ -147,7 +150,7 @@ def test_checkpoints_are_filtered_by_node_label_and_time(store, new_run):
     run = new_run()
     for step, node, label in [(1, "plan", None), (4, "act", "paid"), (9, "act", None)]:
         with store.runs.lock(run.uuid) as locked:
-            store.checkpoints.add(locked, step, node, label, {"step": step})
+            store.checkpoints.reach(locked, step, Point(node, label, {"step": step}))
 
     def numbers(**filters):
         return [checkpoint.number for checkpoint in store.checkpoints.of(run.uuid, **filters)]

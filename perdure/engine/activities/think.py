@@ -1,5 +1,6 @@
 """The activity `model:NODE`: one call of a subtask's model, and what is to come of its reply."""
 
+import asyncio
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -40,18 +41,24 @@ from perdure.memory.pairs import retold
 from perdure.messages import AssistantMessage, UserMessage
 from perdure.models.base import Model, Request, Response
 from perdure.models.repair import repair_calls
-from perdure.store.content import content_id
+from perdure.store.content import content_id, said
 
 OVERFLOWS = 3
+QUICK = 0.04  # seconds
 
 
 async def think(step: Step) -> Move:
     async def decide() -> Move:
         notes = await screen_replies(step)
         thought = await step.consult(lambda: Thought(step, notes))
-        await step.save(partial(record, step, 0))
-        step.checkpoint = None
-        response = await thought.ask()
+        asking = asyncio.create_task(thought.ask())
+        try:
+            # The checkpoint before a quick reply is saved along with it.
+            if not (await asyncio.wait([asking], timeout=QUICK))[0] or asking.exception():
+                await step.save(partial(record, step, 0, thought.head))
+            response = await asking
+        finally:
+            asking.cancel()
         return await step.consult(lambda: thought.act_on(response))
 
     return await take_turn(step, decide)
@@ -71,17 +78,25 @@ class Thought:
         check_budget(step)
         self.tools = self.subtask.tools()
         self.models = self.subtask.models or self.agent.models
-        self.instructions = self.subtask.instructions or self.agent.instructions
-        self.params = self.subtask.params or self.agent.params
         self.head = step.state.head
         self.look()
 
     def look(self) -> None:
-        step, head = self.step, self.step.state.head or ""
+        """Make the request, from the conversation as it now stands."""
+        step, subtask, head = self.step, self.subtask, self.step.state.head or ""
         self.view = step.host.views.at(head, step.draft.chain(head), self.agent.memory)
-        self.specs = [tool.spec for tool in self.tools.values()]
-        self.specs += [READ_RESULT] if has_excerpts(self.view.messages) else []
-        self.specs += [self.subtask.answer.finish] if self.subtask.ends_with_finish else []
+        specs = [tool.spec for tool in self.tools.values()]
+        specs += [READ_RESULT] if has_excerpts(self.view.messages) else []
+        specs += [subtask.answer.finish] if subtask.ends_with_finish else []
+        is_text = subtask.ends_with_finish or subtask.output.annotation is str
+        self.request = Request(
+            instructions=subtask.instructions or self.agent.instructions,
+            messages=retold(self.view.messages, {spec.name for spec in specs}, self.agent.retell),
+            tools=specs,
+            must_call=subtask.ends_with_finish,
+            schema=None if is_text else subtask.answer.schema,
+            params=subtask.params or self.agent.params,
+        )
 
     async def ask(self) -> Response:
         step, since = self.step, datetime.now(UTC)
@@ -95,7 +110,7 @@ class Thought:
             scope = f"{self.agent.name}/{step.node}"
             model = Cached(model, step.store, step.run.user, self.agent.cache, scope)
         response = await self.complete(model, choice)
-        message = self.named(repair_calls(response.message, self.specs))
+        message = self.named(repair_calls(response.message, self.request.tools))
         data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": step.info.attempt}
         step.report("model_replied", message.text, name=model.name, since=since, data=data)
         return response.model_copy(update={"message": message})
@@ -104,35 +119,22 @@ class Thought:
         """Compress first if the agent's policy says so, and again each time that the context overflows."""
         step = self.step
         for overflows in range(OVERFLOWS + 1):
-            if method := await step.consult(partial(self.compression, model, overflows)):
+            if method := self.compression(model, overflows):
                 await compress(step, method, choice)
                 await step.consult(self.look)
             elif overflows:
                 break
-            request = await step.consult(self.request)
             with suppress(ContextOverflow):
                 async with streaming(step) as stream:
-                    return await model.complete(replace(request, stream=stream))
+                    return await model.complete(replace(self.request, stream=stream))
         raise ContextOverflow(
             f"The instructions, tools and task of {step.node} are too long for {model.name}, and nothing "
             "else is left to compress. Shorten them, or use a model with a larger context."
         )
 
     def compression(self, model: Model, overflows: int) -> Compression | None:
-        overhead = estimate_tokens([UserMessage(text=f"{self.instructions}{self.specs}")])
+        overhead = estimate_tokens([UserMessage(text=f"{self.request.instructions}{self.request.tools}")])
         return self.agent.memory.due(self.view.messages, model.context_window, overhead, overflows)
-
-    def request(self) -> Request:
-        subtask, specs = self.subtask, self.specs
-        is_text = subtask.ends_with_finish or subtask.output.annotation is str
-        return Request(
-            instructions=self.instructions,
-            messages=retold(self.view.messages, {spec.name for spec in specs}, self.agent.retell),
-            tools=specs,
-            must_call=subtask.ends_with_finish,
-            schema=None if is_text else subtask.answer.schema,
-            params=self.params,
-        )
 
     def named(self, message: AssistantMessage) -> AssistantMessage:
         """Give each call an id of its own, since real models repeat them or send none."""
@@ -150,9 +152,9 @@ class Thought:
         check_budget(step)
         history = self.view.latest
         if any(call.name == READ_RESULT.name for call in message.calls):
-            history = step.store.content.transcript(self.head)
+            history = said(step.draft.chain(self.head))
         calls = Counter(self.progress.calls)
-        capped = self.params.max_tokens is not None
+        capped = self.request.params.max_tokens is not None
         try:
             ruling = Referee(self.subtask, self.tools, self.input, step.ctx, history, calls, capped).rule(
                 response

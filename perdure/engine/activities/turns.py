@@ -13,6 +13,7 @@ from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Halt, Pause
 from perdure.engine.data import Action, Move, Outcome, Question
 from perdure.messages import AssistantMessage, ToolResult
+from perdure.store.checkpoints import Point
 from perdure.store.journal import UNSETTLED
 from perdure.store.runs import Locked
 from perdure.text import printable
@@ -29,20 +30,20 @@ async def take_turn(step: Step, decide: Callable[[], Awaitable[Move]]) -> Move:
         await screen(step, step.stack.agents, "asking", questions)
     except Halt as halt:
         move = Move(state=step.state, end=step.failure(str(halt), halt=True))
-    await step.save(partial(record, step, len(move.actions)))
+    await step.save(partial(record, step, len(move.actions), step.state.head))
     return move
 
 
-def record(step: Step, actions: int, locked: Locked) -> None:
+def record(step: Step, actions: int, head: str | None, locked: Locked) -> None:
     step.claim(locked, step.root_step + actions)
     if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
         return
-    if step.store.checkpoints.has_later(locked, step.root_step):
-        return  # this attempt was given up for dead, and must not move the head back
-    locked.update(head=step.state.head)
-    if step.checkpoint:
-        node, state = step.checkpoint
-        step.store.checkpoints.add(locked, step.root_step, node, step.label, state.model_dump(mode="json"))
+    point = step.checkpoint and Point(
+        step.checkpoint[0], step.label, step.checkpoint[1].model_dump(mode="json")
+    )
+    # An attempt that was given up for dead must not move the head back.
+    if step.store.checkpoints.reach(locked, step.root_step, point):
+        locked.update(head=head)
 
 
 def absorb(step: Step) -> None:
