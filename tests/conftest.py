@@ -1,8 +1,19 @@
+import gc
 import os
 
 import pytest
 
 pytest_plugins = ["tests.fixtures.ollama", "tests.fixtures.databases", "tests.fixtures.workers"]
+
+gc.set_threshold(50_000, 20, 20)  # the default spends a twentieth of the suite's time collecting
+
+# So that no long file is left to run alone at the end.
+LONGEST = ("test_outages", "test_chaos", "test_every_kind", "test_schemathesis", "test_kills", "test_docs")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 @pytest.fixture(autouse=True)

@@ -32,26 +32,6 @@ def test_a_duplicate_charge_is_disputed_once_without_a_question(perdure):
     assert balance() == Decimal("103.50")
 
 
-async def test_a_session_remembers_the_refusal_and_the_recipient_across_workers(perdure):
-    async def turn(text, answer=None):
-        async with perdure.client(bank_support, model=StandIn()) as client:
-            run = await client.start(bank_support, text, session="s")
-            if answer:
-                assert "Which Mike" in (await run.wait()).question.text
-                await run.reply(answer)
-            assert (await run.wait()).status == "succeeded"
-            calls = [event.name for event in await run.events() if event.kind == "tool_called"]
-            return (await run.result()).actions_taken, calls
-
-    refusal, _ = await turn("Send $100 to Mike", "rivera")
-    assert "Insufficient funds" in refusal
-    why, calls = await turn("Why?")
-    assert "the balance is $99.00" in why
-    assert calls == []
-    await turn("Then send $20")
-    assert (balance(), balance("mike.rivera"), balance("mike.chen")) == (79, 20, 0)
-
-
 @pytest.mark.parametrize(
     ("amount", "replies", "sent"), [(500, [], 500), (501, ["yes"], 501), (501, ["no"], 0)]
 )

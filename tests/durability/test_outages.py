@@ -1,4 +1,4 @@
-"""A minute without the store, and a minute without Temporal. They run side by side, to pay for it once."""
+"""A minute without the store, without Temporal, and inside a tool: side by side, to pay for it once."""
 
 import asyncio
 
@@ -40,11 +40,23 @@ async def outlast(server, name, harness, world, **settings):
     assert paid == [f"pay {name}-{what}" for what in ("flying1", "flying2", "read", "waiting")]
 
 
+async def block(harness, world):
+    world.trap("before pay blocked", "hold")
+    async with harness.client(app, task_queue=f"{harness.settings.task_queue}-blocked") as client:
+        run = await client.start("clerk", "pay blocked")
+        await world.sprung("before pay blocked")
+        await asyncio.sleep(OUTAGE)
+        world.release("before pay blocked")
+        await reaches(run, "succeeded")
+    assert world.effects("blocked") == ["pay blocked"]
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(400)
-async def test_runs_go_on_after_a_minute_without_the_store_or_temporal(perdure, world, tmp_path):
+async def test_runs_go_on_after_a_minute_without_the_store_or_temporal_or_in_a_tool(perdure, world, tmp_path):
     temporal = EmbeddedTemporal(tmp_path / "temporal", throwaway=True)
     with temporal as endpoint, Postgres(tmp_path / "postgres") as postgres:
         async with asyncio.TaskGroup() as both:
             both.create_task(outlast(postgres, "store", perdure, world, database_url=postgres.url))
             both.create_task(outlast(temporal, "temporal", Harness(endpoint, tmp_path), world))
+            both.create_task(block(perdure, world))

@@ -255,11 +255,9 @@ async def test_a_hundred_turns_of_two_kilobytes_leave_under_500_kilobytes_of_his
     assert sum(event.ByteSize() for event in history.events) < 500_000
 
 
-@pytest.mark.parametrize(
-    ("seconds", "is_async"), [(5, False), (5, True), pytest.param(60, False, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("is_async", [False, True])
 async def test_a_tool_that_blocks_past_the_heartbeat_runs_once_and_holds_up_no_other_run(
-    perdure, ran, seconds, is_async
+    perdure, ran, is_async
 ):
     other_has_ended = threading.Event()
 
@@ -267,7 +265,7 @@ async def test_a_tool_that_blocks_past_the_heartbeat_runs_once_and_holds_up_no_o
         import numpy
 
         ran.append(datetime.now())
-        time.sleep(seconds)
+        time.sleep(5)
         assert other_has_ended.wait(60)
         return str(numpy.arange(4).sum())
 

@@ -33,7 +33,8 @@ def world(tmp_path, monkeypatch):
 
 @pytest.fixture
 async def client(perdure, world):
-    with closing(sqlite3.connect(perdure.settings.home / "store.db")) as store:
+    (file := perdure.settings.home / "store.db").unlink()
+    with closing(sqlite3.connect(file)) as store:
         store.executescript((HERE / "store.sql").read_text())
     async with perdure.client(app) as client:
         yield client

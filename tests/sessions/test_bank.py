@@ -34,8 +34,8 @@ async def test_a_session_remembers_across_killed_workers(perdure, workers):
         assert "tool_called" not in {event.kind for event in await (await client.get(why.id)).events()}
 
         worker.kill()
-        workers.spawn("worker:app")
-        assert (await say("Then send $20")).status == "succeeded"
+        async with client.worker():
+            assert (await say("Then send $20")).status == "succeeded"
     assert balances() == [79, 20, 0]
 
 

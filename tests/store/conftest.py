@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from perdure.store import Store
+from perdure.store import Store, tables
 from perdure.store.draft import Draft
 from perdure.store.runs import RunRecord
 
@@ -11,15 +11,32 @@ SERVERS = [pytest.param(name, marks=pytest.mark.servers) for name in ("postgres"
 
 
 @pytest.fixture(params=["memory", "file", *SERVERS])
-def url(request, tmp_path):
-    local = {"memory": "sqlite://", "file": f"sqlite:///{tmp_path}/new folder/store.db"}
-    return local.get(request.param) or request.getfixturevalue(f"{request.param}_url")
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
-def store(url):
-    store = Store(url)
+def url(kind, request, tmp_path):
+    """Of a database with no tables."""
+    local = {"memory": "sqlite://", "file": f"sqlite:///{tmp_path}/new folder/store.db"}
+    return local.get(kind) or request.getfixturevalue(f"{kind}_url")
+
+
+@pytest.fixture(scope="module")
+def urls():
+    return {}
+
+
+@pytest.fixture
+def store(kind, urls, request):
+    """An empty store. Tests share its tables, which take a server long to make."""
+    if kind not in urls:
+        urls[kind] = request.getfixturevalue("url")
+    store = Store(urls[kind])
     yield store
+    with store.database.transaction() as connection:
+        for table in reversed(tables.metadata.sorted_tables):
+            connection.execute(table.delete())
     store.close()
 
 
