@@ -8,10 +8,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import structlog
 from pydantic import JsonValue
@@ -19,6 +19,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
+from perdure.engine.activities import streaming, think
 from perdure.engine.activities.trouble import Retry
 from perdure.engine.client import Client
 from perdure.engine.handle import Run
@@ -114,22 +115,20 @@ class Trial:
     def points(self) -> Iterator[Point]:
         """A step that stores only once has done nothing before its effect, so it has no such point."""
         for (step, name), count in self.transactions.items():
-            # A model call's further transactions come from streaming, by the clock.
-            last = min(count, 2) if name.startswith("model:") else count
             if count > 1:
                 yield Point(step, name, 1, BEFORE)
             yield Point(step, name, min(count, 2), UNSTORED)
-            yield Point(step, name, last, UNREPORTED)
+            yield Point(step, name, count, UNREPORTED)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         app = self.client.app
-        runs = app.store.runs
+        real_lock = app.store.runs.lock
 
         @contextmanager
         def lock(uuid: str) -> Iterator[Locked]:
             if not activity.in_activity():
-                with runs.lock(uuid) as locked:
+                with real_lock(uuid) as locked:
                     yield locked
                 return
             if _attempt() == self.dead:
@@ -137,7 +136,7 @@ class Trial:
             here = _step(), activity.info().activity_type
             self.transactions[here] += 1
             is_due = self.point is not None and self.point[:3] == (*here, self.transactions[here])
-            with runs.lock(uuid) as locked:
+            with real_lock(uuid) as locked:
                 yield locked
                 if is_due and self.point and self.point.moment == UNSTORED:
                     write = app.store.journal.get(locked, here[0])
@@ -148,12 +147,13 @@ class Trial:
                 self.crash()
 
         app.override = None if self.script is None else Repeating(self.script)
-        app.store.runs = copy(runs)
-        app.store.runs.lock = lock  # type: ignore[method-assign]
-        try:
+        with (
+            patch.object(app.store.runs, "lock", lock),
+            # A model's step stores by the clock too, which would give each run other points.
+            patch.object(streaming, "INTERVAL", DEADLINE),
+            patch.object(think, "QUICK", DEADLINE),
+        ):
             yield
-        finally:
-            app.store.runs = runs
 
     def crash(self) -> None:
         self.dead = _attempt()

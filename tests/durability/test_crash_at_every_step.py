@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from perdure import Agent, Context, ask_user, write_tool
@@ -46,7 +48,13 @@ def test_a_tool_that_falsely_claims_to_be_idempotent_is_caught(perdure):
     def check(info):
         assert ledger == [20]
 
-    agent, script = Agent("payer", tools=[send]), [call(send, amount=20), "Sent."]
+    delays = [0.3]
+
+    async def slow_at_first(request):  # which must not change the points of later runs
+        await asyncio.sleep(delays.pop() if delays else 0)
+        return call(send, amount=20)
+
+    agent, script = Agent("payer", tools=[send]), [slow_at_first, "Sent."]
     with pytest.raises(AssertionError, match=r"tool:send \(step 3\), after its effect, before its result"):
         crash_at_every_step(perdure, agent, "Pay", script, setup=ledger.clear, check=check)
     assert ledger == [20, 20]
