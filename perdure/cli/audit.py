@@ -35,9 +35,13 @@ def audit(
     if run is not None and store.runs.get(run := checked("run's id", run.strip())) is None:
         raise NotFound(f"There is no run {run!r}.")
     every = records(
-        store, run=run, agent=agent and agent_named(agent).name, user=user and checked("user", user)
+        store,
+        run=run,
+        agent=agent and agent_named(agent).name,
+        user=user and checked("user", user),
+        flagged=flagged,
     )
-    found = list(islice((record for record in every if record.flagged or not flagged), limit))
+    found = list(islice(every, limit))
     if json:
         return screen.say_json(
             [record.model_dump(mode="json") | {"flagged": record.flagged} for record in found]

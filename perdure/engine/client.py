@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from perdure.agents.agent import Agent
 from perdure.embedded.progress import Progress
 from perdure.engine import launch
 from perdure.engine.connection import Connection, connect, describe, search_attributes
-from perdure.engine.data import ENDED, REPLY_LIMIT, Launch, Status
+from perdure.engine.data import ENDED, REPLY_LIMIT, Launch, Status, approves
 from perdure.engine.handle import Run
 from perdure.engine.info import RunStatus
 from perdure.engine.schedules import Schedules
@@ -22,9 +24,11 @@ from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import Attachment
 from perdure.store import cleanup
 from perdure.store.runs import MERGED, RunRecord
+from perdure.text import preview
 
 if TYPE_CHECKING:
     from perdure.app import App
+    from perdure.toolkits import AuditRecord, Ingested, Recall
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -76,7 +80,12 @@ class Client:
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
-        if session and record.uuid == new.uuid and can_answer and (asker := await self._answer(record)):
+        if (
+            session
+            and record.uuid == new.uuid
+            and can_answer
+            and (asker := await self._answer(record, str(input)))
+        ):
             return asker
         return await self.launch(record)
 
@@ -107,7 +116,7 @@ class Client:
             self._attributes = await search_attributes(self.temporal)
         return await asyncio.to_thread(launch.plan, self.app, record, self._attributes)
 
-    async def _answer(self, message: RunRecord) -> Run[Any] | None:
+    async def _answer(self, message: RunRecord, text: str) -> Run[Any] | None:
         """If a run of the message's session is asking, answer it with the message, and give that run."""
         runs = self.app.store.runs
         last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
@@ -116,6 +125,12 @@ class Client:
         run = Run[Any](self, last)
         if not (question := (await run.status()).question):
             return None
+        if question.kind == "approval" and approves(text):  # its sender may have meant an earlier one
+            await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
+            raise WrongState(
+                f"A session's message approves nothing. Reply to {last.id}, naming its question "
+                f"{question.id}: {preview(question.text)}"
+            )
         answer = await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id)
         try:
             await self._deliver(run, answer)  # even another's, whose sender may have died before doing so
@@ -179,6 +194,28 @@ class Client:
                 f"{user} has runs that are open: {', '.join(still_open[:10])}. Cancel them first."
             )
         return await asyncio.to_thread(cleanup.forget, self.app.store.database, user)
+
+    async def ingest(self, recall: Recall, path: Path | str, *, user: str | None) -> Ingested:
+        """Make a user's long-term memory of a folder match it. With `user=None`, all users share it."""
+        from perdure.toolkits.recall import EVERYONE, ingest
+
+        owner = EVERYONE if user is None else launch.checked("user", user)
+        return await ingest(recall, self.app.store, Path(path), owner)
+
+    async def audit(
+        self,
+        *,
+        run: str | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        flagged: bool = False,
+        limit: int = 50,
+    ) -> builtins.list[AuditRecord]:
+        """What moderation decided, newest run first."""
+        from perdure.toolkits.moderation.audit import records
+
+        found = records(self.app.store, run=run, agent=agent, user=user, flagged=flagged)
+        return await asyncio.to_thread(list, islice(found, limit))
 
     async def _open_runs(self, **filters: Any) -> builtins.list[str]:
         """Also records the end of runs that were terminated, which had no chance to do so."""

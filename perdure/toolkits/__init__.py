@@ -17,13 +17,14 @@ if TYPE_CHECKING:
         Screened,
         Stage,
     )
-    from perdure.toolkits.recall import Recall
+    from perdure.toolkits.moderation.audit import AuditRecord
+    from perdure.toolkits.recall import Ingested, Recall
     from perdure.toolkits.shell import CommandResult, Shell
     from perdure.toolkits.workspace import Workspace
 else:
     __getattr__, __dir__ = lazily(__name__)
 
 __all__ = [
-    "MCP", "Assessment", "CommandResult", "Files", "LlamaGuard", "Moderation", "Moderator", "OpenAIModerator",
-    "Recall", "Rules", "Screened", "Shell", "Stage", "Workspace",
+    "MCP", "Assessment", "AuditRecord", "CommandResult", "Files", "Ingested", "LlamaGuard", "Moderation",
+    "Moderator", "OpenAIModerator", "Recall", "Rules", "Screened", "Shell", "Stage", "Workspace",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from perdure import Agent, Fail, ask_user, tool, write_tool
 from perdure.engine.info import QUEUED
-from perdure.errors import InputError, NotFound, SetupError
+from perdure.errors import InputError, NotFound, SetupError, WrongState
 from perdure.testing import ScriptedModel, call
 from tests.fixtures.workers import eventually
 
@@ -194,3 +194,21 @@ async def test_a_user_sees_nothing_of_anothers_session_or_run(perdure):
                 await client.start(agent, "hello", user=user, session="s", id=hers.id)
         assert (await hers.status()).question.text == "PIN?"
         assert await client.run(agent, "elsewhere", user="ada", session="t") == "elsewhere"
+
+
+async def test_a_message_can_refuse_an_approval_but_not_give_one(perdure):
+    paid = []
+
+    @write_tool(approval=True)
+    def pay(dollars: int) -> None:
+        paid.append(dollars)
+
+    payer = Agent("payer", tools=[pay])
+    async with perdure.client(payer, model=parrot(call(pay, dollars=5))) as client:
+        run = await client.start(payer, "Pay", session="s")
+        question = (await run.wait()).question
+        with pytest.raises(WrongState, match=f"approves nothing.*{question.id}: Approve pay"):
+            await client.start(payer, " Yes", session="s")
+        assert [each.id for each in await client.list()] == [run.id]
+        assert "and said: Not now" in await client.run(payer, "Not now", session="s")
+    assert paid == []

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from perdure import Agent, Moderation
+from perdure import Agent, Moderation, Recall
 from perdure.cli import main
 from perdure.errors import RunError
 from tests.toolkits.services import Service
@@ -54,3 +54,18 @@ def test_ingest_reports_what_it_did_and_converts_to_another_model(cli, tmp_path,
     assert [request["model"] for request in service.requests] == ["first", "second"]
     for wrong in ([], ["missing"], ["b.pdf"], [".", "--shared", "--user", "ada"], [".", "--user", ""]):
         assert cli("ingest", *wrong)[0] == 2
+
+
+async def test_the_client_audits_and_ingests_as_the_commands_do(perdure, tmp_path, monkeypatch):
+    (tmp_path / "a.md").write_text("Text.")
+    async with perdure.client(guarded, model=["hi"]) as client:
+        await client.run(guarded, "hello", user="sam")
+        await (await client.start(guarded, "I will kill you", user="ada")).wait()
+        assert [record.user for record in await client.audit()] == ["ada", "sam", "sam"]
+        assert [record.categories for record in await client.audit(flagged=True)] == [("violence",)]
+
+        with Service(lambda request: {"embeddings": [[1, 2]] * len(request["input"])}) as service:
+            monkeypatch.setenv("OLLAMA_HOST", service.url)
+            recall = Recall("ollama:first")
+            added = [(await client.ingest(recall, tmp_path, user=user)).added for user in (None, None, "ada")]
+        assert added == [1, 0, 1]

@@ -14,7 +14,7 @@ from perdure.toolkits.moderation.moderators import Assessment, Stage
 PAGE = 2000
 
 
-class Record(Assessment):
+class AuditRecord(Assessment):
     at: datetime
     run: str
     agent: str
@@ -24,8 +24,13 @@ class Record(Assessment):
 
 
 def records(
-    store: Store, *, run: str | None = None, agent: str | None = None, user: str | None = None
-) -> Iterator[Record]:
+    store: Store,
+    *,
+    run: str | None = None,
+    agent: str | None = None,
+    user: str | None = None,
+    flagged: bool = False,
+) -> Iterator[AuditRecord]:
     """The newest run's first, and within a run the latest first."""
     wanted = {"id": run, "agent": agent, "user": user}
     query = (
@@ -38,10 +43,11 @@ def records(
     for doubling in count():  # each page sorts all the rows again, so there must be few pages
         size = PAGE << doubling
         rows = store.database.rows(query.offset(size - PAGE).limit(size))
-        yield from (_record(row["body"], row["user"]) for row in rows)
+        page = (_record(row["body"], row["user"]) for row in rows)
+        yield from (record for record in page if record.flagged or not flagged)
         if len(rows) < size:
             return
 
 
-def _record(event: dict[str, Any], user: str) -> Record:
-    return Record.model_validate({**event, **event["data"], "user": user, "moderator": event["name"]})
+def _record(event: dict[str, Any], user: str) -> AuditRecord:
+    return AuditRecord.model_validate({**event, **event["data"], "user": user, "moderator": event["name"]})
