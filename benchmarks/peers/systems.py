@@ -119,7 +119,7 @@ class Bare(OnTemporal):
     async def check(self, task: Task, *, shown: int | None = None) -> None:
         events = (await self.rig.temporal.get_workflow_handle(task.id).fetch_history()).events
         done = sum(event.HasField("activity_task_completed_event_attributes") for event in events)
-        if done != 2 * task.turns:
+        if done != 2 * task.turns + 2:
             raise Failed(f"{done} activities for {task.turns} turns")
 
 

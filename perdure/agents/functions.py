@@ -27,6 +27,7 @@ class Function:
         for parameter in parameters.values():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"{self.name}: parameter {parameter} cannot be passed by name.")
+        self.is_async = inspect.iscoroutinefunction(function)
         self.is_method = "self" in parameters
         self.contexts = [name for name in parameters if self._is_context(name)]
         self.parameters = {n: p for n, p in parameters.items() if n != "self" and n not in self.contexts}

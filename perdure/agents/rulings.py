@@ -14,7 +14,7 @@ from perdure.agents.context import Context
 from perdure.agents.strategy import Done
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import BaseTool, WriteTool
-from perdure.memory.excerpts import READ_RESULT, read_result
+from perdure.memory.excerpts import EXCERPT, READ_RESULT, read_result
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models.base import Response
 
@@ -134,7 +134,7 @@ class Referee:
         results: dict[str, str] = {}
         for message in reversed(self.history):
             if isinstance(message, ToolResult) and not message.text.startswith("Not run: "):
-                results[message.call_id] = message.text
+                results[message.call_id] = message.text[:EXCERPT]  # the rest names the call
             elif isinstance(message, AssistantMessage):
                 yield from ((_identity(call), results.get(call.id)) for call in reversed(message.calls))
             elif isinstance(message, UserMessage) and message.kind != "note":

@@ -42,6 +42,7 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # a model's SDK is imported later
         gc.enable()
 
 

@@ -6,15 +6,15 @@ import asyncio
 import contextvars
 import inspect
 import logging
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
 
+from perdure.engine.activities.stack import Stack
+from perdure.engine.threads import in_thread
 from perdure.events import Event
 from perdure.memory.view import Views
 from perdure.store.runs import RunRecord
@@ -44,6 +44,7 @@ class Host:
         self.app = app
         self.store = app.store
         self.views = Views()
+        self.stacks: LRUCache[str, Stack] = LRUCache(1000)  # by place
         self._user_loop = user_loop
         self._runs: LRUCache[str, RunRecord] = LRUCache(1000)
         self._events: asyncio.Queue[Event] = asyncio.Queue(10_000)
@@ -55,27 +56,12 @@ class Host:
             self._runs[uuid] = run
         return self._runs.get(uuid)
 
-    async def call(self, function: Callable[[], Awaitable[T] | T]) -> T:
+    async def call(self, function: Callable[[], Awaitable[T] | T], *, is_async: bool = False) -> T:
         """Run user code in a thread. If it gives a coroutine, that runs on the loop that hosts the worker."""
-        future: Future[Any] = Future()
-
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function())
-                except (StopIteration, SystemExit, asyncio.CancelledError) as error:
-                    future.set_exception(RuntimeError(f"raised {error!r}"))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        # A daemon, so that a call that never returns holds no pool's slot, and does not block the exit.
-        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
-        result = await asyncio.wrap_future(future)
-        if inspect.isawaitable(result):
-            result = await asyncio.wrap_future(
-                asyncio.run_coroutine_threadsafe(_awaited(result), self._user_loop)
-            )
-        return result  # type: ignore[no-any-return]
+        if not is_async and not inspect.isawaitable(result := await in_thread(function)):
+            return result
+        running = _awaited(function if is_async else lambda: result)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(running, self._user_loop))
 
     def keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that may outlive the activity that started it."""
@@ -121,9 +107,9 @@ class Host:
             await asyncio.wait_for(self._events.join(), HOOK_TIMEOUT)
 
 
-async def _awaited(awaitable: Awaitable[T]) -> T:
+async def _awaited(function: Callable[[], Any]) -> Any:
     try:
-        return await awaitable
+        return await function()
     except (SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():  # by us, not by the user's code
             raise

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from perdure.engine.activities.dispatch import Activities
+from perdure.engine.activities.dispatch import HEARTBEAT, Activities
 from perdure.engine.connection import connect
 from perdure.engine.health import probes
 from perdure.engine.host import Host
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 WORKFLOWS = [RunWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
+GC_THRESHOLD = 20_000
 
 
 def build(host: Host, temporal: Client) -> Worker:
@@ -40,11 +43,12 @@ def build(host: Host, temporal: Client) -> Worker:
     return Worker(
         temporal,
         task_queue=settings.task_queue,
+        build_id=f"perdure-{version('perdure')}",  # or the SDK hashes every module that is loaded
         workflows=WORKFLOWS,
         activities=[activities.step, activities.open_turn, activities.keep_appointment],
         workflow_runner=UnsandboxedWorkflowRunner(),  # no user code runs in a workflow
         sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
-        max_heartbeat_throttle_interval=timedelta(seconds=0.5),
+        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
         graceful_shutdown_timeout=timedelta(seconds=settings.shutdown_grace),
     )
 
@@ -92,6 +96,9 @@ async def host_until_stopped(app: App) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     settings = app.settings
+    # The process is ours. What imports made lives for ever, and a step leaves few cycles.
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
     with probes(app, connection.temporal, stop):
         async with hosting(app, connection.temporal):
             log.info(

@@ -40,12 +40,13 @@ def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]
             handle = super().get_route_handler()
 
             async def guard(request: Request) -> Response:
+                request = allowance.bounded(request)  # an authenticator may read the body too
                 try:
                     request.state.perdure_caller = await admit(request)
                     with trace.use_span(
                         _span(request), record_exception=False, set_status_on_exception=False
                     ):
-                        return await handle(allowance.bounded(request))
+                        return await handle(request)
                 except RequestValidationError as error:
                     problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors()[:10])
                     raise HTTPException(422, preview("; ".join(problems), 2000)) from None

@@ -46,11 +46,12 @@ class Allowance:
         """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
         limit, size = self._limits.body, 0
         refusal = HTTPException(413, f"The body is past the limit of {limit:,} bytes.")
-        if (declared := request.headers.get("content-length", "")).isdecimal() and float(declared) > limit:
-            raise refusal
+        declared = request.headers.get("content-length", "")
 
         async def receive() -> Message:
             nonlocal size
+            if declared.isdecimal() and float(declared) > limit:
+                raise refusal
             message = await request.receive()
             if (size := size + len(message.get("body", b""))) > limit:
                 raise refusal

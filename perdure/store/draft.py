@@ -87,8 +87,11 @@ class Draft:
         reported = slice(0)
         try:
             with self._store.runs.lock(self._run) as locked:
-                reported = slice(len(self.events), None)
-                result = also(locked)
+                drafted = len(self.events)
+                try:
+                    result = also(locked)
+                finally:
+                    reported = slice(drafted, len(self.events))
                 # Copies, since a tool that has timed out may still be adding to these.
                 values, links = list(self._values.values()), list(self._links.values())
                 events, charges = self.events[:], self.charges[:]

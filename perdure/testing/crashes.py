@@ -19,7 +19,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
-from perdure.engine.activities import streaming, think
+from perdure.engine.activities import think
 from perdure.engine.activities.trouble import Retry
 from perdure.engine.client import Client
 from perdure.engine.handle import Run
@@ -150,8 +150,8 @@ class Trial:
         with (
             patch.object(app.store.runs, "lock", lock),
             # A model's step stores by the clock too, which would give each run other points.
-            patch.object(streaming, "INTERVAL", DEADLINE),
-            patch.object(think, "QUICK", DEADLINE),
+            patch.object(think, "INTERVAL", DEADLINE),
+            patch.object(think, "QUICK", 0),
         ):
             yield
 

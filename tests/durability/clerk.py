@@ -45,6 +45,11 @@ def look(what: str) -> str:
     return f"saw {what}"
 
 
+@tool(local=True)
+def glance(what: str) -> str:
+    return f"glimpsed {what}"
+
+
 @tool
 def fail(what: str) -> str:
     raise Fail(what)
@@ -64,6 +69,6 @@ def planned():
     return ScriptedModel(then=follow_plan)
 
 
-TOOLS = [pay, book, wire, mail, look, fail, ask_user]
+TOOLS = [pay, book, wire, mail, look, glance, fail, ask_user]
 clerk = Agent("clerk", tools=TOOLS, model=planned())
 app = App([clerk])

@@ -1,3 +1,8 @@
+from uuid import uuid4
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
 from perdure.messages import ToolResult
 from tests.fixtures.workers import eventually
 
@@ -28,3 +33,18 @@ def states(info):
 async def results(run):
     """What the model was told of its calls."""
     return [message.text for message in await run.transcript() if isinstance(message, ToolResult)]
+
+
+async def reset(run, activity):
+    """To the workflow task that scheduled the first activity of that name."""
+    events = (await run.workflow.fetch_history()).events
+    scheduled = (event.activity_task_scheduled_event_attributes for event in events)
+    task = next(s.workflow_task_completed_event_id for s in scheduled if s.activity_type.name == activity)
+    await run.client.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace="default",
+            workflow_execution=WorkflowExecution(workflow_id=run.id),
+            workflow_task_finish_event_id=task,
+            request_id=uuid4().hex,
+        )
+    )

@@ -1,26 +1,6 @@
 """Reset and terminate, by the requests that Temporal's Web UI makes."""
 
-from uuid import uuid4
-
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
-
-from tests.durability.kit import reaches, states
-
-
-async def reset(run, activity):
-    """To the workflow task that scheduled the first activity of that name."""
-    events = (await run.workflow.fetch_history()).events
-    scheduled = (event.activity_task_scheduled_event_attributes for event in events)
-    task = next(s.workflow_task_completed_event_id for s in scheduled if s.activity_type.name == activity)
-    await run.client.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace="default",
-            workflow_execution=WorkflowExecution(workflow_id=run.id),
-            workflow_task_finish_event_id=task,
-            request_id=uuid4().hex,
-        )
-    )
+from tests.durability.kit import reaches, reset, states
 
 
 async def test_a_reset_past_a_write_pauses_and_a_resume_undoes_it_first(client, world):

@@ -87,6 +87,27 @@ def test_a_model_that_gets_nowhere_is_nudged_then_replaced_then_the_run_fails(pe
     assert len(second.requests) == 2
 
 
+def test_a_loop_is_seen_in_results_that_are_shown_as_excerpts(perdure):
+    @tool
+    def dump() -> str:
+        return "x" * 30_000
+
+    with pytest.raises(RunError, match="keep repeating"):
+        perdure.run(agent(tools=[dump], patience=0), "go", [*[call(dump)] * 6, finish("ok")])
+
+
+async def test_a_quick_reply_that_pauses_the_run_leaves_its_checkpoint_and_the_results_before_it(
+    perdure, monkeypatch
+):
+    monkeypatch.setattr("perdure.engine.activities.think.QUICK", 60)
+    broken = agent(tools=[look], validator=lambda output: 1 / 0)
+    async with perdure.client(broken, model=[call(look), finish("ok")]) as client:
+        run = await client.start(broken, "go")
+        info = await run.wait()
+        assert (info.status, len(info.checkpoints)) == ("paused", 3)
+        assert (await run.transcript())[-1].text == "the same"
+
+
 def test_a_read_whose_result_changes_may_be_polled(perdure, ran):
     @tool
     def poll() -> int:

@@ -10,17 +10,19 @@ import os
 import sqlite3
 import tempfile
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 from temporalio.client import Client as Temporal
 
-from perdure import Agent, App, Client
+from perdure import Agent, App, Budget, Client, Sleep
 from perdure.embedded.temporal import EmbeddedTemporal
 from perdure.engine.connection import Connection
 from perdure.testing import Harness, ScriptedModel, call
 from tests.durability.clerk import clerk
-from tests.durability.kit import reaches
+from tests.durability.kit import reaches, reset
 from tests.durability.world import World
+from tests.fixtures.workers import eventually
 
 HERE = Path(__file__).parent
 
@@ -29,7 +31,8 @@ def delegate(request):
     return call("clerk", input=request.messages[0].text) if len(request.messages) == 1 else "done"
 
 
-app = App([clerk, Agent("boss", tools=[clerk.as_tool()], model=ScriptedModel(then=delegate))])
+boss = Agent("boss", tools=[clerk.as_tool()], model=ScriptedModel(then=delegate))
+app = App([clerk, boss, Agent("sleeper", strategy=Sleep(), budget=Budget(time=2))])
 
 
 async def live_through(client, short_lived):
@@ -58,6 +61,31 @@ async def live_through(client, short_lived):
 
     World().trap("after pay l", "raise")
     await until("paused", "unknown", "pay l")
+
+    World().trap("after pay m", "raise")
+    run = await until("paused", "resolved", "glance m & glance n; pay m")
+    await run.resume()
+    await reaches(run, "paused")
+    await run.resolve("done", "paid m")
+    await reaches(run, "succeeded")
+
+    run = await until("waiting", "reset", "pay o; ask more")
+    await reset(run, "tool:pay")
+    await reaches(run, "paused")
+    await run.resume()
+    await reaches(run, "waiting")
+
+    run = await until("waiting", "unread", "ask more; look p; ask again", client=short_lived)
+    await run.reply("for no question", question_id="q0")
+    await run.reply("go on")
+    await reaches(run, "waiting", "again")
+
+    await until("succeeded", "slept", 0.1, "sleeper")
+    await until("failed", "overslept", 60.0, "sleeper")
+
+    await client.schedules.create("often", "clerk", "look q", every=timedelta(seconds=2), user="scheduled")
+    await eventually(lambda: client.list(user="scheduled", status="succeeded"))
+    await client.schedules.delete("often")
 
 
 def without_traces(data):

@@ -53,7 +53,7 @@ async def replay(histories):
 async def test_every_history_replays(histories):
     ids = [history.workflow_id for history in histories]
     assert ids.count("continued") > 1
-    assert {"branch", "cancelled", "session"} == {id.partition("/")[0] for id in ids if "/" in id}
+    assert {"branch", "cancelled", "schedule", "session"} == {id.partition("/")[0] for id in ids if "/" in id}
     await replay(histories)
 
 

@@ -176,3 +176,17 @@ async def test_an_outage_is_a_503_that_names_no_host(perdure, monkeypatch):
         responses = [await http.get(path) for path in ("/runs/r", "/readyz", "/healthz")]
     assert [response.status_code for response in responses] == [503, 503, 200]
     assert "db.internal" not in json.dumps([response.text for response in responses])
+
+
+async def test_an_authenticator_may_read_the_body_up_to_the_limit():
+    async def by_body(request):
+        return Identity(user=json.loads(await request.body())["who"])
+
+    async def echo(body: dict, caller: Caller):
+        return [caller.user, body]
+
+    api = Api(app, authenticate=by_body, limits=Limits(body=100))
+    api.router.post("/echo")(echo)
+    async with local(api) as http:
+        assert (await http.post("/echo", json={"who": "ada"})).json() == ["ada", {"who": "ada"}]
+        assert (await http.post("/echo", json={"who": "a" * 100})).status_code == 413

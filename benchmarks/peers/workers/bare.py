@@ -25,6 +25,8 @@ class Bare:
                 await workflow.execute_activity(transfer_money, task.id, **TRANSFER)
             else:
                 await workflow.execute_activity(nothing, **READ)
+        for _ in ("the model's answer", "the record of the end"):  # as many as Perdure has in all
+            await workflow.execute_activity(nothing, **READ)
         return workload.ANSWER
 
 

@@ -1,5 +1,6 @@
 """The worker settings that bare Temporal and the peers on it share. They match Perdure's own."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -26,4 +27,6 @@ async def host(workflow: type, *, plugins: Sequence[Any] = (), **options: Any) -
         "workflow_runner": UnsandboxedWorkflowRunner(),  # the sandbox imports modules again for each run
         "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # leave a dead worker sooner
     }
+    gc.freeze()
+    gc.set_threshold(20_000)
     await Worker(client, task_queue=os.environ["TASK_QUEUE"], workflows=[workflow], **tuning | options).run()

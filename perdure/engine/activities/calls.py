@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import JsonValue, ValidationError
@@ -18,6 +19,7 @@ from perdure.engine.activities.stack import read, write
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Halt, Pause, Retry, describe
 from perdure.engine.data import Outcome
+from perdure.engine.threads import in_thread
 from perdure.errors import Fail, ModelError, ToolError, Unreachable
 from perdure.messages import Attachment, ToolResult
 from perdure.store.draft import VALUE_LIMIT
@@ -41,7 +43,6 @@ async def attempt(step: Step, name: str, work: Callable[[], Awaitable[T]], timeo
 
 async def run_node(step: Step) -> Outcome:
     def prepare() -> tuple[CodeNode[Any, Any], Any, Context]:
-        step.locate()
         node = step.stack.top(CodeNode)
         return (
             node,
@@ -49,6 +50,7 @@ async def run_node(step: Step) -> Outcome:
             step.ctx,
         )
 
+    await step.locate()
     node, input, ctx = await step.consult(prepare)
 
     async def work() -> Any:
@@ -73,7 +75,6 @@ async def run_node(step: Step) -> Outcome:
 
 def find_tool(step: Step, name: str) -> tuple[Tool[..., Any], dict[str, JsonValue]]:
     """The tool and its arguments. A deploy may have taken it from the node since the model called it."""
-    step.locate()
     tool = step.stack[-1].node.tools().get(name)
     if not isinstance(tool, Tool):
         raise Pause(f"{step.node} no longer has the tool {name}. Deploy it again and resume, or roll back.")
@@ -97,13 +98,17 @@ async def run_read(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonVa
 
 async def invoke(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Receipt:
     try:
-        result = await step.host.call(lambda: tool.invoke(tool.function, step.ctx, arguments))
+        result = await step.host.call(
+            lambda: tool.invoke(tool.function, step.ctx, arguments),
+            is_async=tool.function.is_async and not step.state.storage,  # which `ctx` would wait to read
+        )
     except ToolError as error:
         return Receipt(refusal=redact(str(error)))
     except Fail as error:
         return Receipt(failure=redact(str(error)))
     try:
-        data = tool.output.dump(await asyncio.to_thread(within, VALUE_LIMIT // 2, result))
+        bound = partial(within, VALUE_LIMIT // 2, result)
+        data = tool.output.dump(await in_thread(bound) if isinstance(result, Iterator) else bound())
         if len(json.dumps(data)) > VALUE_LIMIT // 2:  # a transcript holds it escaped once more
             raise ValueError(f"it is past the limit of {VALUE_LIMIT // 2:,} bytes")
     except (TypeError, ValueError) as error:

@@ -31,12 +31,13 @@ from perdure.messages import Frozen
 from perdure.telemetry import log
 from perdure.text import preview
 
-HEARTBEAT = 0.5
+HEARTBEAT = 0.75  # seconds
 KEPT = ("run_started", "model_called", "model_replied", "text", "discard", "moderated", "note")
 
 
 async def run_tool(step: Step) -> Outcome:
     name = step.info.activity_type.removeprefix("tool:")
+    await step.locate()
     tool, arguments = await step.consult(lambda: find_tool(step, name))
     if isinstance(tool, WriteTool):
         return await run_write(step, tool, arguments)
@@ -87,14 +88,9 @@ class Activities:
         step = Step(self._host, run, job)
         async with observed(step):
             try:
-                with timed(step):
-                    return await ACTIVITIES[step.info.activity_type.partition(":")[0]](step)
+                return await _attempt(step)
             except Reset:
                 return ApplicationError("The run was reset.", type=RESET, non_retryable=True)
-            except Unreachable:
-                raise
-            except Exception as error:
-                return await _trouble(step, error)
 
     @activity.defn(name="open_turn")
     async def open_turn(self, run: str) -> Launch | None:
@@ -108,6 +104,16 @@ class Activities:
         return (await client.start(appointment.agent, appointment.input, id=id, **options)).id
 
 
+async def _attempt(step: Step) -> Frozen | ApplicationError:
+    try:
+        with timed(step):
+            return await ACTIVITIES[step.info.activity_type.partition(":")[0]](step)
+    except (Reset, Unreachable):
+        raise
+    except Exception as error:
+        return await _trouble(step, error)
+
+
 async def _trouble(step: Step, error: Exception) -> ApplicationError:
     is_passing = isinstance(error, Retry | ModelUnavailable)
     reason = describe(error, f"Code around {step.node or step.run.agent}")
@@ -117,7 +123,7 @@ async def _trouble(step: Step, error: Exception) -> ApplicationError:
     step.draft.events[:] = [event for event in step.draft.events if event.kind in KEPT]
     name = step.info.activity_type
     step.report("retrying" if is_passing else "paused", reason, name=name, data={"key": uuid4().hex})
-    await step.save()
+    await step.save(step.record_start)
     shown = step.preview(reason, REASON, screened=True)
     if is_passing:
         delay: timedelta | None = getattr(error, "retry_after", None)

@@ -30,7 +30,7 @@ class Metered(Model):
             await asyncio.to_thread(check_budget, step)
         with model_call(step, self.name, request) as call:
             response = await self._model.complete(request)
-            charges = await asyncio.to_thread(lambda: [self._charge(usage) for usage in response.usage])
+            charges = [self._charge(usage) for usage in response.usage]
             step.draft.charges += charges
             call.replied(response, charges)
         return response

@@ -19,6 +19,7 @@ from perdure.engine.activities.stack import Level, Place, Stack
 from perdure.engine.activities.trouble import Pause, Reset
 from perdure.engine.data import HIDDEN, Job, Outcome, State
 from perdure.engine.host import Host
+from perdure.engine.threads import in_thread
 from perdure.errors import Unreachable
 from perdure.events import Event, EventKind
 from perdure.memory.history import History
@@ -46,6 +47,7 @@ class Step:
         self.stack = Stack()
         self.checkpoint: tuple[str, State] | None = None  # to save, with the node that it comes before
         self.label: str | None = None
+        self.record_start: Callable[[Locked], None] = lambda locked: None  # due even if the step then fails
         self.since = datetime.now(UTC)
         self.info = activity.info()
         self._visits = count()
@@ -80,15 +82,22 @@ class Step:
 
     async def consult(self, function: Callable[[], T]) -> T:
         """Run work that calls conditions, prompts or validators, which should be quick."""
-        call = asyncio.ensure_future(self.host.call(function))
-        if not (await asyncio.wait([call], timeout=ROUTE_TIMEOUT))[0]:
-            call.cancel()
-            raise Pause(f"Deciding what follows {self.node} takes too long. Move slow work into a @node.")
-        return call.result()
+        try:
+            async with asyncio.timeout(ROUTE_TIMEOUT) as clock:
+                return await self.host.call(function)
+        except TimeoutError:
+            if not clock.expired():
+                raise
+        raise Pause(f"Deciding what follows {self.node} takes too long. Move slow work into a @node.")
 
-    def locate(self) -> None:
-        place = Place(**self.draft.get(self.state.place).data)
-        self.stack = Stack.load(place, self.host.app.agent(self.run.agent), self)
+    async def locate(self) -> None:
+        """Find the nodes that the run is in. For a strategy that is a function, that means running it."""
+
+        def load() -> Stack:
+            return Stack.load(Place(**self.draft.get(place).data), self.host.app.agent(self.run.agent), self)
+
+        place, stacks = self.state.place, self.host.stacks
+        self.stack = stacks[place] = stacks.get(place) or await self.consult(load)
 
     @property
     def node(self) -> str:
@@ -195,7 +204,7 @@ class Step:
         while True:
             try:
                 async with self._saving:
-                    result, events = await asyncio.to_thread(self.draft.commit, also)
+                    result, events = await in_thread(lambda: self.draft.commit(also))
             except Unreachable:
                 if self.info.is_local:  # which has done nothing that cannot be done again
                     raise

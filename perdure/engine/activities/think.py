@@ -21,7 +21,7 @@ from perdure.engine.activities.gates import screen_replies
 from perdure.engine.activities.metering import check_budget
 from perdure.engine.activities.stack import read, write
 from perdure.engine.activities.step import Step
-from perdure.engine.activities.streaming import streaming
+from perdure.engine.activities.streaming import StoredStream
 from perdure.engine.activities.trouble import Pause
 from perdure.engine.activities.turns import (
     absorb,
@@ -44,24 +44,34 @@ from perdure.models.repair import repair_calls
 from perdure.store.content import content_id, said
 
 OVERFLOWS = 3
-QUICK = 0.04  # seconds
+QUICK = INTERVAL = 0.04  # seconds
 
 
 async def think(step: Step) -> Move:
     async def decide() -> Move:
         notes = await screen_replies(step)
         thought = await step.consult(lambda: Thought(step, notes))
-        asking = asyncio.create_task(thought.ask())
-        try:
-            # The checkpoint before a quick reply is saved along with it.
-            if not (await asyncio.wait([asking], timeout=QUICK))[0] or asking.exception():
-                await step.save(partial(record, step, 0, thought.head))
-            response = await asking
-        finally:
-            asking.cancel()
+        step.record_start = partial(record, step, 0, thought.head)
+        response = await _saving_meanwhile(step, thought)
         return await step.consult(lambda: thought.act_on(response))
 
     return await take_turn(step, decide)
+
+
+async def _saving_meanwhile(step: Step, thought: "Thought") -> Response:
+    """Save the checkpoint, then the reply's text as it comes. A quick reply takes all that along with it."""
+    asking = asyncio.create_task(thought.ask())
+    try:
+        if not (await asyncio.wait([asking], timeout=QUICK))[0]:
+            thought.stream.flush()
+            await step.save(step.record_start)
+        while not asking.done() and not (await asyncio.wait([asking], timeout=INTERVAL))[0]:
+            thought.stream.flush()
+            if step.draft.events:
+                await step.save()
+        return asking.result()
+    finally:
+        asking.cancel()
 
 
 class Thought:
@@ -79,6 +89,7 @@ class Thought:
         self.tools = self.subtask.tools()
         self.models = self.subtask.models or self.agent.models
         self.head = step.state.head
+        self.stream = StoredStream(step)
         self.look()
 
     def look(self) -> None:
@@ -124,9 +135,10 @@ class Thought:
                 await step.consult(self.look)
             elif overflows:
                 break
-            with suppress(ContextOverflow):
-                async with streaming(step) as stream:
-                    return await model.complete(replace(self.request, stream=stream))
+            with suppress(ContextOverflow), self.stream:
+                return await model.complete(
+                    replace(self.request, stream=None if step.withholds else self.stream)
+                )
         raise ContextOverflow(
             f"The instructions, tools and task of {step.node} are too long for {model.name}, and nothing "
             "else is left to compress. Shorten them, or use a model with a larger context."

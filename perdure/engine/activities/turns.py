@@ -23,7 +23,7 @@ SUMMARY = 150
 
 
 async def take_turn(step: Step, decide: Callable[[], Awaitable[Move]]) -> Move:
-    await step.consult(step.locate)
+    await step.locate()
     try:
         move = await decide()
         questions = (step.text_of(action.question.ref) for action in move.actions if action.question)

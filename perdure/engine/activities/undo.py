@@ -26,6 +26,12 @@ async def undo(step: Step) -> Outcome:
     if write is None or write.state not in TO_UNDO:
         return Outcome()
     step.update(place=write.place, storage=write.storage)
+    try:
+        await step.locate()
+    except Unreachable:
+        raise
+    except Exception:  # a strategy that is a function runs to find the node, and a deploy may have broken it
+        pass
     tool = await step.consult(partial(_tool_of, step, write))
     if write.state in UNSETTLED:
         write = await settle(step, tool, write, claim=False)
@@ -68,12 +74,6 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
 
 def _tool_of(step: Step, write: Write) -> WriteTool[..., Any]:
     """The tool where the write was made, or if a deploy has removed that node, anywhere in the agent."""
-    try:
-        step.locate()
-    except Unreachable:
-        raise
-    except Exception:  # a strategy that is a function runs to find the node, and a deploy may have broken it
-        step.stack.clear()
     nodes = [level.node for level in step.stack[-1:]]
     for node in (*nodes, *step.host.app.agent(step.run.agent).strategy.walk()):
         if isinstance(tool := node.tools().get(write.tool), WriteTool):

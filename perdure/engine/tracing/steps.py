@@ -28,7 +28,8 @@ async def observed(step: Step) -> AsyncIterator[None]:
         frames = Place(**step.draft.get(step.state.place).data).frames
         return frames, Outline(step.store, run) if is_on and ids.is_sampled(run) else None
 
-    frames, outline = await asyncio.to_thread(look)
+    is_quick = not is_on and step.store.content.is_cached(step.state.place)
+    frames, outline = look() if is_quick else await asyncio.to_thread(look)
     is_undo = step.info.activity_type.startswith("undo:")  # whose node ended long ago
     parent = outline.span_of(ROOT if is_undo else frames[-1].visit) if outline else ids.unsampled(run)
     trace_id = trace.format_trace_id(parent.get_span_context().trace_id)
