@@ -131,7 +131,7 @@ async def test_its_commands_and_settings_work_as_plain_processes(services, postg
                     return run["id"] in (await ui.get(path, params=query)).text
 
             await eventually(is_found_in_the_web_ui)
-            asker = next(p for p in (first, second) if any(li["event"] == "tool_called" for li in p.lines))
+            asker = next(p for p in (first, second) if any(li["event"] == "tool_returned" for li in p.lines))
             asker.kill()
             survivor = second if asker is first else first
 

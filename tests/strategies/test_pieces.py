@@ -209,6 +209,6 @@ def test_storage_refuses_a_value_of_the_wrong_type_or_too_large_and_keeps_what_i
     remember(ctx, "a")
     with pytest.raises(ValueError, match="valid list"):
         ctx.set(SEEN, 5)
-    with pytest.raises(ValueError, match="past 256,000 bytes"):
+    with pytest.raises(ValueError, match="past the limit of 256,000 bytes"):
         remember(ctx, "x" * 300_000)
     assert ctx.get(SEEN) == [Poem(text="a")]
