@@ -42,7 +42,6 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)  # a model's SDK is imported later
         gc.enable()
 
 

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 WORKFLOWS = [RunWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
-GC_THRESHOLD = 20_000
 
 
 def build(host: Host, temporal: Client) -> Worker:
@@ -96,9 +95,7 @@ async def host_until_stopped(app: App) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     settings = app.settings
-    # The process is ours. What imports made lives for ever, and a step leaves few cycles.
-    gc.freeze()
-    gc.set_threshold(GC_THRESHOLD)
+    gc.freeze()  # what imports made lives for ever, so collections need not search it
     with probes(app, connection.temporal, stop):
         async with hosting(app, connection.temporal):
             log.info(

@@ -28,5 +28,4 @@ async def host(workflow: type, *, plugins: Sequence[Any] = (), **options: Any) -
         "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # leave a dead worker sooner
     }
     gc.freeze()
-    gc.set_threshold(20_000)
     await Worker(client, task_queue=os.environ["TASK_QUEUE"], workflows=[workflow], **tuning | options).run()

@@ -70,6 +70,5 @@ def run(graph: Any, resume: bool, **fields: Any) -> None:
 if __name__ == "__main__":
     graph = builder.compile(checkpointer=SqliteSaver(sqlite3.connect("store.db", check_same_thread=False)))
     gc.freeze()
-    gc.set_threshold(20_000)
     for line in sys.stdin:
         Thread(target=run, args=[graph], kwargs=json.loads(line), daemon=True).start()
