@@ -10,7 +10,7 @@ from sqlalchemy import delete, select
 
 from perdure.models.base import Model, Request, Response
 from perdure.store import Store
-from perdure.store.database import insert_new
+from perdure.store.statements import insert_new
 from perdure.store.tables import replies
 
 # These differ between two runs of one conversation. A call and its result are paired by their order.

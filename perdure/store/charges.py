@@ -9,8 +9,9 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
 
 from perdure.messages import Frozen, Usage
-from perdure.store.database import Database, insert_new
+from perdure.store.database import Database
 from perdure.store.runs import Locked
+from perdure.store.statements import insert_new
 from perdure.store.tables import charges, runs
 
 NANO = 10**9

@@ -1,13 +1,11 @@
 """Connections, and what differs between the databases."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, Table, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError, TimeoutError
 
 from perdure.errors import SetupError, Unreachable, missing_extra
@@ -54,22 +52,6 @@ class Database:
             return [dict(row) for row in connection.execute(query).mappings()]
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert the rows whose keys are not there yet."""
-    if rows:
-        connection.execute(_insert_new(connection.dialect.name, table), rows)
-
-
-@cache
-def _insert_new(dialect: str, table: Table) -> Executable:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    keys = {key.name: key for key in table.primary_key}
-    statement: Executable = (
-        insert.on_duplicate_key_update(keys) if dialect == "mysql" else insert.on_conflict_do_nothing()
-    )
-    return statement
-
-
 def _parse(url: str) -> URL:
     try:
         parsed = make_url(url.strip())
@@ -104,6 +86,7 @@ def _server(url: URL) -> Engine:
         engine = create_engine(
             url,
             isolation_level="READ COMMITTED",
+            paramstyle="format",  # by position, as `statements` needs
             pool_size=10,
             pool_pre_ping=True,
             hide_parameters=True,

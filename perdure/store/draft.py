@@ -13,8 +13,8 @@ from perdure.messages import Message
 from perdure.store import tables
 from perdure.store.charges import Charge
 from perdure.store.content import Entry, Link, Recap, Value, content_id
-from perdure.store.database import insert_new
 from perdure.store.runs import Locked, RunRecord
+from perdure.store.statements import insert_new
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

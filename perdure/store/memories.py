@@ -28,7 +28,8 @@ from sqlalchemy.types import UserDefinedType
 from perdure.errors import SetupError, missing_extra
 from perdure.messages import Frozen
 from perdure.store.content import content_id
-from perdure.store.database import Database, insert_new
+from perdure.store.database import Database
+from perdure.store.statements import insert_new
 from perdure.store.tables import Id, Json, LongText, Name, Time, table
 
 Kind = Literal["fact", "conversation", "document"]

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select, text, update
 
 from perdure.errors import NotFound
 from perdure.messages import Frozen
 from perdure.store.database import Database
+from perdure.store.statements import execute
 from perdure.store.tables import runs
 
 MERGED = "merged"
@@ -60,6 +61,7 @@ class Locked:
         return self.run.clock
 
 
+_BEGIN = text("BEGIN IMMEDIATE")
 _THIS = runs.c.uuid == bindparam("this")
 _READ, _UPDATE = select(runs).where(_THIS).with_for_update(), update(runs).where(_THIS)
 
@@ -120,14 +122,13 @@ class Runs:
     def lock(self, uuid: str) -> Iterator[Locked]:
         with self._database.transaction() as connection:
             if connection.dialect.name == "sqlite":  # which has no FOR UPDATE
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            row = connection.execute(_READ, {"this": uuid}).mappings().first()
-            if row is None:
+                execute(connection, _BEGIN, {})
+            if not (rows := execute(connection, _READ, {"this": uuid})):
                 raise NotFound(f"The store at {self._database} no longer has this run.")
-            locked = Locked(connection, RunRecord(**row))
+            locked = Locked(connection, RunRecord(**rows[0]))
             yield locked
             if locked.changes:
-                connection.execute(_UPDATE, {"this": uuid, **locked.changes})
+                execute(connection, _UPDATE, {"this": uuid, **locked.changes})
 
     def _where(self, *conditions: Any, limit: int | None = None) -> list[RunRecord]:
         query = select(runs).where(*conditions).order_by(runs.c.created_at.desc()).limit(limit)

@@ -18,7 +18,7 @@ from perdure.agents.context import Context
 from perdure.errors import Fail, ToolError
 from perdure.messages import Frozen
 from perdure.store.content import content_id
-from perdure.store.database import insert_new
+from perdure.store.statements import insert_new
 from perdure.store.tables import values
 
 SIZE_LIMIT = 5_000_000

@@ -19,6 +19,7 @@ from perdure.store.content import Content, Recap
 from perdure.store.draft import Draft
 from perdure.store.journal import Receipt, Write
 from perdure.store.migrations import VERSION_TABLE
+from tests.store.conftest import SERVERS
 
 NOW = datetime.now(UTC)
 LONG_AGO = NOW - timedelta(days=100)
@@ -125,6 +126,31 @@ def test_a_commit_that_fails_stores_nothing_and_can_be_made_again(store, new_run
         draft.commit(fail)
     assert store.checkpoints.of(run.uuid) == []
     assert [event.step for event in commit(draft)] == ["1"]
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_connection_that_is_cut_inside_a_commit_is_an_outage_and_loses_nothing(store, new_run, kind):
+    run = new_run()
+    draft = Draft(store, run.uuid)
+    draft.events.append(event("1"))
+    own, end = {
+        "postgres": ("SELECT pg_backend_pid()", "SELECT pg_terminate_backend({}, 5000)"),
+        "mysql": ("SELECT CONNECTION_ID()", "KILL {}"),
+    }[kind]
+
+    def cut(locked):
+        with store.database.transaction() as other:
+            other.exec_driver_sql(end.format(locked.connection.exec_driver_sql(own).scalar()))
+
+    with pytest.raises(Unreachable, match="does not answer"):
+        draft.commit(cut)
+    assert [event.step for event in commit(draft)] == ["1"]
+
+
+def test_a_row_that_the_database_refuses_is_no_outage(store, new_run):
+    run = new_run()
+    with pytest.raises(SetupError, match="cannot be used"):
+        Draft(store, run.uuid).commit(lambda locked: locked.update(step=None))
 
 
 def test_concurrent_steps_get_one_order_and_one_of_them_may_make_a_write(store, new_run):
