@@ -103,13 +103,13 @@ class Anthropic(Provider[Client]):
             "http_client": self._transport and anthropic.DefaultAsyncHttpxClient(transport=self._transport),
         }
 
-    async def _post(self, client: Client, body: Json, timeout: float) -> AsyncGenerator[Json, None]:
+    async def _post(self, client: Client, body: Json) -> AsyncGenerator[Json, None]:
         try:
             # `post` takes and gives plain JSON: no model is built for each event, and no unknown field lost.
             stream = await client.post(
                 "/v1/messages",
                 body=body,
-                options={"timeout": anthropic.Timeout(timeout, connect=CONNECT_TIMEOUT)},
+                options={"timeout": anthropic.Timeout(None, connect=CONNECT_TIMEOUT)},
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[Any],
@@ -151,7 +151,7 @@ class Anthropic(Provider[Client]):
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         usage: Json = {}
         stop = None
-        async with self._events(body, request) as events:
+        async with self._events(body) as events:
             async for event in events:
                 match event.get("type"):
                     case "message_start":

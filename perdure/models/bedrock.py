@@ -32,9 +32,9 @@ class Bedrock(Anthropic):
         except (ValueError, BotoCoreError) as error:
             raise ModelError(f"{self.name} is not set up: {self._cleared(error)}") from None
 
-    async def _post(self, client: Client, body: Json, timeout: float) -> AsyncGenerator[Json, None]:
+    async def _post(self, client: Client, body: Json) -> AsyncGenerator[Json, None]:
         try:
-            async with aclosing(super()._post(client, body, timeout)) as events:
+            async with aclosing(super()._post(client, body)) as events:
                 async for event in events:
                     yield event
         except (BotoCoreError, ClientError, RuntimeError) as error:

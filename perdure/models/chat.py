@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, ClassVar, Literal
 
 from perdure.messages import AssistantMessage, Attachment, Message, Native, ToolCall, Usage
@@ -60,14 +61,14 @@ class OpenAIChat(OpenAISDK):
 
     def _turns(self, messages: Sequence[Message]) -> Iterator[Json]:
         """Neighbours of one role are joined, since many chat templates insist on alternation."""
-        for _, group in groupby(messages, lambda message: message.role):
+        for role, group in groupby(messages, attrgetter("role")):
             run: list[Any] = list(group)
-            if run[0].role == "tool":
+            if role == "tool":
                 for result in run:
                     yield {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
                 continue
-            text = "\n\n".join(message.text for message in run if message.text)
-            if run[0].role == "user":
+            text = "\n\n".join([message.text for message in run if message.text])
+            if role == "user":
                 files = [file for message in run for file in message.attachments]
                 yield {"role": "user", "content": _content(text, files)}
             else:
@@ -101,7 +102,7 @@ class OpenAIChat(OpenAISDK):
         write, reply = writer(request), _Reply()
         usage: Json = {}
         finish = ""
-        async with self._events(self.body(request), request) as chunks:
+        async with self._events(self.body(request)) as chunks:
             async for chunk in chunks:
                 usage = chunk.get("usage") or usage
                 for choice in (chunk.get("choices") or [])[:1]:

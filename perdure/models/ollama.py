@@ -83,12 +83,10 @@ class Ollama(Provider[ollama.AsyncClient]):
         except (ValueError, httpx.InvalidURL) as error:
             raise ModelError(f"{self.name}: OLLAMA_HOST is not an address: {self._cleared(error)}") from None
 
-    async def _post(
-        self, client: ollama.AsyncClient, body: Json, timeout: float
-    ) -> AsyncGenerator[Json, None]:
+    async def _post(self, client: ollama.AsyncClient, body: Json) -> AsyncGenerator[Json, None]:
         # `client.chat` drops call ids and nested schemas and cannot send `truncate`, so use its HTTP client.
         http: httpx.AsyncClient = client._client
-        limits = httpx.Timeout(timeout, connect=CONNECT_TIMEOUT)
+        limits = httpx.Timeout(None, connect=CONNECT_TIMEOUT)
         try:
             async with http.stream("POST", "/api/chat", json=body, timeout=limits) as response:
                 if response.is_error:
@@ -107,7 +105,7 @@ class Ollama(Provider[ollama.AsyncClient]):
         write = writer(request)
         parts: list[Json] = []
         last: Json = {}
-        async with self._events(self.body(request), request) as events:
+        async with self._events(self.body(request)) as events:
             async for last in events:
                 if last.get("error"):
                     raise Rejection(last)

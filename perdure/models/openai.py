@@ -59,7 +59,7 @@ class OpenAI(OpenAISDK):
         write = writer(request)
         items: list[Json] = []
         reply: Json | None = None
-        async with self._events(self.body(request), request) as events:
+        async with self._events(self.body(request)) as events:
             async for event in events:
                 match event.get("type"):
                     case "response.output_text.delta":

@@ -41,16 +41,14 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
             http_client=self._transport and openai.DefaultAsyncHttpxClient(transport=self._transport),
         )
 
-    async def _post(
-        self, client: openai.AsyncOpenAI, body: Json, timeout: float
-    ) -> AsyncGenerator[Json, None]:
+    async def _post(self, client: openai.AsyncOpenAI, body: Json) -> AsyncGenerator[Json, None]:
         try:
             # `post` takes and gives plain JSON: no model is built for each event, and no unknown field lost.
             stream = await client.post(
                 self.path,
                 content=to_json(body),  # the SDK's encoder walks the whole transcript in Python
                 options={
-                    "timeout": openai.Timeout(timeout, connect=CONNECT_TIMEOUT),
+                    "timeout": openai.Timeout(None, connect=CONNECT_TIMEOUT),
                     "security": {"bearer_auth": True},
                 },
                 cast_to=object,

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from pydantic_core import from_json
+from cachetools import LRUCache, cached
+from pydantic_core import from_json, to_json
 
 from perdure.messages import (
     Attachment,
@@ -38,6 +41,10 @@ class Dialect:
     files_in_results: bool = True
     call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,40}")
     minted_id_length: int = 24
+    # The messages that are known to need no change, by identity, since each call repeats the conversation.
+    fit: WeakValueDictionary[int, Message] = field(
+        default_factory=WeakValueDictionary, init=False, compare=False
+    )
 
 
 def portable(request: Request, dialect: Dialect) -> Request:
@@ -81,50 +88,51 @@ def data_url(file: Attachment) -> str:
 
 
 def _messages(messages: Sequence[Message], dialect: Dialect) -> Iterator[Message]:
-    def call_id(id: str) -> str:
-        return id if dialect.call_id.fullmatch(id) else _digest(id)[: dialect.minted_id_length]
-
     # Nothing may come between the results of one reply, so files that they cannot carry follow the last.
     displaced: list[Message] = []
     for message in messages:
-        text = _text(message.text)
-        if message.role != "tool":
+        if displaced and message.role != "tool":
             yield from displaced
             displaced.clear()
-        if message.role == "assistant":
-            if text or message.calls:
-                yield _with(message, text=text, calls=tuple(_call(call, call_id) for call in message.calls))
-            continue
-        files = tuple(file for file in message.attachments if file.media_type in dialect.media_types)
-        for file in message.attachments:
-            if file.media_type not in dialect.media_types:
-                text = (
-                    f"{text}\n[{file.name} is left out: this model cannot read {file.media_type}.]".lstrip()
-                )
-        if message.role == "user":
-            if text or files:
-                yield _with(message, text=text, attachments=files)
-            continue
-        if files and not dialect.files_in_results:
-            displaced.append(UserMessage(text=f"Files from the result of {message.name}:", attachments=files))
-            text, files = text or "(see the files below)", ()
-        yield _with(
-            message,
-            text=text or "(empty)",
-            attachments=files,
-            call_id=call_id(message.call_id),
-            name=tool_name(message.name),
-        )
+        if id(message) in dialect.fit:
+            yield message
+        elif fitted := _message(message, dialect, displaced):
+            if fitted is message:
+                dialect.fit[id(message)] = message
+            yield fitted
     yield from displaced
 
 
-def _call(call: ToolCall, call_id: Callable[[str], str]) -> ToolCall:
+def _message(message: Message, dialect: Dialect, displaced: list[Message]) -> Message | None:
+    text = _text(message.text)
+    if message.role == "assistant":
+        calls = tuple(_call(call, dialect) for call in message.calls)
+        return _with(message, text=text, calls=calls) if text or calls else None
+    files = tuple(file for file in message.attachments if file.media_type in dialect.media_types)
+    for file in message.attachments:
+        if file.media_type not in dialect.media_types:
+            text = f"{text}\n[{file.name} is left out: this model cannot read {file.media_type}.]".lstrip()
+    if message.role == "user":
+        return _with(message, text=text, attachments=files) if text or files else None
+    if files and not dialect.files_in_results:
+        displaced.append(UserMessage(text=f"Files from the result of {message.name}:", attachments=files))
+        text, files = text or "(see the files below)", ()
+    call_id, name = _call_id(message.call_id, dialect), tool_name(message.name)
+    return _with(message, text=text or "(empty)", attachments=files, call_id=call_id, name=name)
+
+
+def _call(call: ToolCall, dialect: Dialect) -> ToolCall:
     arguments = call.arguments.strip() or "{}"
     if json_object(arguments) is None:
         arguments = json.dumps({"invalid_arguments": encodable(arguments)})
-    return _with(call, id=call_id(call.id), name=tool_name(call.name), arguments=arguments)
+    return _with(call, id=_call_id(call.id, dialect), name=tool_name(call.name), arguments=arguments)
 
 
+def _call_id(id: str, dialect: Dialect) -> str:
+    return id if dialect.call_id.fullmatch(id) else _digest(id)[: dialect.minted_id_length]
+
+
+@cached(LRUCache(1024), key=to_json, lock=threading.Lock())
 def _tool(tool: ToolSpec) -> ToolSpec:
     parameters = {"type": "object", "properties": {}} | inline(tool.parameters)
     return tool.model_copy(update={"name": tool_name(tool.name), "parameters": parameters})

@@ -21,7 +21,7 @@ from perdure.text import encodable, preview
 
 Json = dict[str, Any]
 
-CONNECT_TIMEOUT = 10
+CONNECT_TIMEOUT = 10  # all else is under the one limit of `complete`
 
 _STALE_NATIVE = re.compile(r"bound to a different conversation|invalid .?signature|encrypted.content", re.I)
 
@@ -67,7 +67,7 @@ class Provider(Model, Generic[Client]):
     def _connect(self, base_url: str | None, key: str | None) -> Client: ...
 
     @abstractmethod
-    def _post(self, client: Client, body: Json, timeout: float) -> AsyncGenerator[Json, None]:
+    def _post(self, client: Client, body: Json) -> AsyncGenerator[Json, None]:
         """The reply's events. Raises `Rejection` or `ConnectionError`."""
 
     @abstractmethod
@@ -105,8 +105,8 @@ class Provider(Model, Generic[Client]):
         return await self._answer(replace(request, messages=bare))
 
     @asynccontextmanager
-    async def _events(self, body: Json, request: Request) -> AsyncIterator[AsyncIterator[Json]]:
-        async with aclosing(self._post(await self._client(), body, request.params.timeout)) as events:
+    async def _events(self, body: Json) -> AsyncIterator[AsyncIterator[Json]]:
+        async with aclosing(self._post(await self._client(), body)) as events:
             try:
                 yield events
             except (JSONDecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError) as error:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from perdure.errors import ModelUnavailable
 from perdure.messages import AssistantMessage, Attachment, ToolCall, ToolResult, ToolSpec, UserMessage
 from perdure.models import ModelParams, Request, schemas
+from perdure.models.portable import Dialect, portable
 from tests.models import validity
 from tests.models.kit import BALANCE, ask, results
 from tests.models.server import PROVIDERS, MockProvider, Say, Status, reply_from, stream
@@ -208,6 +209,21 @@ def test_a_file_reaches_the_model_or_a_note_says_that_it_cannot(provider, in_res
     }
     for file, can in readable.items():
         assert (file.data in str(body), f"{file.name} is left out" in str(body)) == (can, not can)
+
+
+def test_a_message_that_one_provider_took_as_it_was_is_still_mended_for_another():
+    request = Request(messages=[UserMessage(text="Look.", attachments=(IMAGE,))])
+    sees, blind = Dialect(), Dialect(media_types=())
+    for _ in range(2):
+        assert portable(request, sees).messages == request.messages
+        assert "a.png is left out" in portable(request, blind).messages[0].text
+
+
+def test_a_new_message_is_never_taken_for_a_sound_one_that_had_its_address():
+    dialect = Dialect()
+    for text, sent in [("Sound.", "Sound."), ("\ud800", "\\ud800")] * 20:
+        assert portable(Request(messages=[UserMessage(text=text)]), dialect).messages[0].text == sent
+    assert not dialect.fit
 
 
 def test_each_provider_gets_the_parameters_it_has():
