@@ -49,9 +49,8 @@ class Memory:
         if overflows > 1:
             everything = Summary(model=self.compression.model, params=self.compression.params)
             return everything if everything.replaced(shown) else None
-        size = estimate_tokens(shown)
-        limit = size + overhead if overflows else self._limit(context)
-        if limit is None or size + overhead < limit:
+        limit = estimate_tokens(shown) + overhead if overflows else self._limit(context)
+        if limit is None or (size := estimate_tokens(shown)) + overhead < limit:
             return None
         # Keep less than was asked, rather than come out nearly as long as before.
         for keep in (self.compression.keep, *([1] if self.compression.keep else []), 0):

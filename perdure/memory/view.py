@@ -30,6 +30,7 @@ class View:
     pinned: int = 0  # how many of those, at the front, the window has passed
     latest: Sequence[Message] = ()  # whether they are shown or not
     call_ids: frozenset[str] = frozenset()  # all that the conversation has used
+    size: int = 1000  # roughly, in bytes
 
     def extended(self, news: Sequence[Message]) -> View:
         """With filters, only the first extension may hold a task, since they apply to all before it."""
@@ -37,14 +38,16 @@ class View:
         messages = [*self.messages, *filtered(news, self.memory.filters)]
         shown, pinned = window.over(messages, self.pinned) if window else (messages, 0)
         ids = {message.call_id for message in news if message.role == "tool"}
-        return View(self.memory, shown, pinned, [*self.latest, *news][-LATEST:], self.call_ids | ids)
+        latest = [*self.latest, *news][-LATEST:]
+        size = _size(max(shown, latest, key=len)) if len(shown) < len(messages) else self.size + _size(news)
+        return View(self.memory, shown, pinned, latest, self.call_ids | ids, size)
 
 
 class Views:
     """The last view of each of a worker's recent conversations, by its head."""
 
     def __init__(self) -> None:
-        self._views: LRUCache[str, View] = LRUCache(CACHE_BYTES, getsizeof=_size)
+        self._views: LRUCache[str, View] = LRUCache(CACHE_BYTES, getsizeof=_share)
         self._lock = threading.Lock()
 
     def at(self, head: str, chain: Iterator[Link], memory: Memory) -> View:
@@ -69,11 +72,11 @@ class Views:
         return view
 
 
-def _size(view: View) -> int:
-    """Roughly, in bytes. One view may take the whole cache, since its request holds as much anyway."""
-    held = max(view.messages, view.latest, key=len)
-    files = (
-        len(file.data) for message in held if message.role != "assistant" for file in message.attachments
-    )
-    size = 1000 * (len(held) + 1) + 4 * estimate_tokens(held) + sum(files) + 100 * len(view.call_ids)
-    return min(size, CACHE_BYTES)
+def _size(messages: Sequence[Message]) -> int:
+    files = (file for message in messages if message.role != "assistant" for file in message.attachments)
+    return 1000 * len(messages) + 4 * estimate_tokens(messages) + sum(len(file.data) for file in files)
+
+
+def _share(view: View) -> int:
+    """One view may take the whole cache, since its request holds as much anyway."""
+    return min(view.size + 100 * len(view.call_ids), CACHE_BYTES)

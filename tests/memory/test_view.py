@@ -59,3 +59,4 @@ def test_a_long_conversation_is_read_once_and_only_its_window_is_held():
     assert transcript.read == 1001
     assert len(view.messages) <= 21
     assert len(view.latest) == 100
+    assert 100_000 < view.size < 150_000  # which is what it takes of the cache
