@@ -14,7 +14,8 @@ async def test_an_exception_settles_nothing_until_an_operator_says_what_happened
 
     assert states(await reaches(run, "paused", "the line went dead")) == ["unknown"]
     await run.resume()
-    assert states(await run.wait()) == ["unknown"], "a resume is no word on the outcome"
+    again = await reaches(run, "paused", "An earlier attempt may have landed")
+    assert states(again) == ["unknown"], "a resume is no word on the outcome"
     assert world.effects() == []
 
     await run.resolve("not-done")

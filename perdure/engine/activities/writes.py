@@ -16,6 +16,7 @@ from perdure.errors import Unreachable
 from perdure.store.journal import UNSETTLED, Landing, Receipt, Write
 from perdure.store.runs import Locked
 
+DIED = "Its worker stopped answering during the call."
 LATE = {
     Landing.LATE: "The result of {tool} came late, and is recorded.",
     Landing.EXTRA: "An attempt at {tool} that was declared dead has landed after all: it happened twice.",
@@ -49,7 +50,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     write, may_call = await step.save(begin)
     if write is intent:  # barred
         return write
-    cause, may_retry = "Its worker stopped answering during the call.", False
+    cause, may_retry = DIED if step.info.attempt > 1 else "An earlier attempt may have landed.", False
     if may_call:
         mine, call = write, step.host.keep(_call(step, tool, write))
         await _outlast_cancel(call, tool.timeout)
