@@ -12,6 +12,8 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+import uvloop
+
 from benchmarks.peers.workload import ANSWER, MODEL, RESULT, TASK
 
 LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
@@ -58,7 +60,7 @@ def complete(body: bytes) -> tuple[str, str]:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """One connection, kept alive. Asyncio sets TCP_NODELAY."""
+    """One connection, kept alive. The loop sets TCP_NODELAY."""
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while head := await reader.readuntil(b"\r\n\r\n"):
             if length := LENGTH.search(head):
@@ -77,4 +79,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from perdure.embedded.programs import cache_folder
 
-TEMPORAL, OPENAI = "temporalio==1.38.0", "openai==3.76.1"
+TEMPORAL, OPENAI = ("temporalio==1.38.0", "uvloop==0.24.0"), "openai==3.76.1"
 REQUIREMENTS = {
-    "pydantic-ai": ["pydantic-ai-slim[openai,temporal]==2.82.0", TEMPORAL, OPENAI],
-    "openai-agents": ["temporalio-openai-agents==1.1.0", "openai-agents==0.22.3", TEMPORAL, OPENAI],
+    "pydantic-ai": ["pydantic-ai-slim[openai,temporal]==2.82.0", *TEMPORAL, OPENAI],
+    "openai-agents": ["temporalio-openai-agents==1.1.0", "openai-agents==0.22.3", *TEMPORAL, OPENAI],
     "langgraph": [
         "langgraph==1.3.6",
         "langgraph-checkpoint-sqlite==3.1.2",

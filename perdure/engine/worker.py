@@ -13,6 +13,7 @@ from datetime import timedelta
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+import uvloop
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -72,7 +73,7 @@ async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
 
     def thread() -> None:
         try:
-            stopped.set_result(asyncio.run(work()))
+            stopped.set_result(uvloop.run(work()))
         except BaseException as error:
             stopped.set_exception(SetupError(f"The worker failed: {preview(str(error))}"))
             if owner and not stop.done():

@@ -1,7 +1,5 @@
 """The floor: two empty async activities a turn, with no model, payload, heartbeat or store."""
 
-import asyncio
-
 from temporalio import activity, workflow
 
 from benchmarks.peers import workload
@@ -31,4 +29,4 @@ class Bare:
 
 
 if __name__ == "__main__":
-    asyncio.run(host(Bare, activities=[nothing, transfer_money]))
+    host(Bare, activities=[nothing, transfer_money])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import uvloop
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -20,7 +21,11 @@ TRANSFER: dict[str, Any] = {
 }
 
 
-async def host(workflow: type, *, plugins: Sequence[Any] = (), **options: Any) -> None:
+def host(workflow: type, *, plugins: Sequence[Any] = (), **options: Any) -> None:
+    uvloop.run(serve(workflow, plugins, options))
+
+
+async def serve(workflow: type, plugins: Sequence[Any], options: dict[str, Any]) -> None:
     """Eager activities are on, as by default: all share the workflow's queue, which has no rate limit."""
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=plugins)
     tuning = {

@@ -6,7 +6,6 @@
   keeps the requests out of the history, but such a call cannot heartbeat or stream.
 """
 
-import asyncio
 import sys
 
 from agents import Agent, OpenAIProvider, RunConfig, Runner
@@ -44,4 +43,4 @@ if __name__ == "__main__":
         model_provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0), use_responses=False),
         add_temporal_spans=False,
     )
-    asyncio.run(host(Run, plugins=[plugin], activities=[read_page, transfer_money]))
+    host(Run, plugins=[plugin], activities=[read_page, transfer_money])

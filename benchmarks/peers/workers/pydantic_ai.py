@@ -8,8 +8,6 @@
 - Not `durable=False` for the tool: that is for tools with no I/O, which run again at each replay.
 """
 
-import asyncio
-
 from pydantic_ai import Agent, Tool, UsageLimits
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, PydanticAIWorkflow, TemporalDurability
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -38,4 +36,4 @@ class Run(PydanticAIWorkflow):
 
 
 if __name__ == "__main__":
-    asyncio.run(host(Run, plugins=[PydanticAIPlugin()]))
+    host(Run, plugins=[PydanticAIPlugin()])
