@@ -48,7 +48,7 @@ def printable(text: str) -> str:
 
 def preview(text: str, limit: int = PREVIEW) -> str:
     """The start of a text, fit for a history or a log."""
-    start = printable(redact(text[: limit + 4096]))
+    start = text and printable(redact(text[: limit + 4096])[: limit + 1])
     return start if len(start) <= limit else start[: limit - 1] + "…"
 
 

@@ -17,6 +17,7 @@ from perdure.engine.activities.stack import Stack
 from perdure.engine.threads import in_thread
 from perdure.events import Event
 from perdure.memory.view import Views
+from perdure.models.base import Model
 from perdure.store.runs import RunRecord
 from perdure.telemetry import log
 
@@ -45,6 +46,7 @@ class Host:
         self.store = app.store
         self.views = Views()
         self.stacks: LRUCache[str, Stack] = LRUCache(1000)  # by place
+        self.models: LRUCache[tuple[str, str, int], Model] = LRUCache(1000)  # by run, place and rank
         self._user_loop = user_loop
         self._runs: LRUCache[str, RunRecord] = LRUCache(1000)
         self._events: asyncio.Queue[Event] = asyncio.Queue(10_000)
@@ -52,7 +54,7 @@ class Host:
 
     async def run(self, uuid: str) -> RunRecord | None:
         """The run's row as first seen: good for what never changes."""
-        if uuid not in self._runs and (run := await asyncio.to_thread(self.store.runs.by_uuid, uuid)):
+        if uuid not in self._runs and (run := await in_thread(lambda: self.store.runs.by_uuid(uuid))):
             self._runs[uuid] = run
         return self._runs.get(uuid)
 
@@ -74,17 +76,7 @@ class Host:
     def announce(self, event: Event) -> None:
         if event.kind not in ("text", "discard"):
             announced.get([]).append(event)
-            level = LEVELS.get(event.kind, logging.INFO)
-            cause = {"reason": event.text} if level == logging.WARNING else {}
-            log.log(
-                level,
-                event.kind,
-                run=event.run,
-                step=event.step,
-                node=event.node,
-                subject=event.name,
-                **cause,
-            )
+            asyncio.get_running_loop().call_soon(_log, event)  # so that Temporal has the step's result first
         if self.app.hooks_for(event.agent):
             try:
                 self._events.put_nowait(event)
@@ -105,6 +97,12 @@ class Host:
     async def drain_hooks(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._events.join(), HOOK_TIMEOUT)
+
+
+def _log(event: Event) -> None:
+    level = LEVELS.get(event.kind, logging.INFO)
+    cause = {"reason": event.text} if level == logging.WARNING else {}
+    log.log(level, event.kind, run=event.run, step=event.step, node=event.node, subject=event.name, **cause)
 
 
 async def _awaited(function: Callable[[], Any]) -> Any:

@@ -100,9 +100,6 @@ class Content:
         with self._lock:
             self._cache.update((item.id, item) for item in items if _size(item) < CACHE_BYTES // 2)
 
-    def is_cached(self, id: str) -> bool:
-        return self._cached(id) is not None
-
     def _cached(self, id: str) -> Value | Link | None:
         with self._lock:
             return self._cache.get(id)

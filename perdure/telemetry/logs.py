@@ -19,6 +19,7 @@ def _safe(logger: object, method: str, fields: EventDict) -> EventDict:
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
     logging.getLogger("perdure"),
     wrapper_class=structlog.stdlib.BoundLogger,
+    cache_logger_on_first_use=True,
     processors=[
         structlog.stdlib.filter_by_level,
         structlog.contextvars.merge_contextvars,

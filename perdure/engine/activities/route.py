@@ -96,7 +96,7 @@ class Router:
         if isinstance(node, Strategy):
             return self.follow(node.begin(input, step))
         step.update(place=step.stack.save(step.draft))
-        step.checkpoint = node.name, step.state
+        step.mark(node.name, step.state)
         id = step.later(1)
         match node:
             case Subtask():
@@ -135,7 +135,7 @@ class Router:
         since = inner.frame.since or step.run.created_at
         step.report("node_ended", text, since=since, data={"within": within, "failed": outcome.failed})
         if step.label and not step.checkpoint:  # in case no other checkpoint follows
-            step.checkpoint = inner.node.name, step.state.model_copy(update={"result": outcome})
+            step.mark(inner.node.name, step.state.model_copy(update={"result": outcome}))
         if len(step.stack) == step.state.base + 1:
             shown = outcome.text if outcome.failed else step.preview(text)
             carried = {"text": shown, "storage": step.state.storage, "head": step.state.head}

@@ -25,13 +25,14 @@ from perdure.events import Event, EventKind
 from perdure.memory.history import History
 from perdure.messages import Message
 from perdure.models.base import Model
+from perdure.store.checkpoints import Point
 from perdure.store.draft import Draft
 from perdure.store.runs import Locked, RunRecord
 from perdure.text import PREVIEW, preview
 
 T = TypeVar("T")
 
-ROUTE_TIMEOUT = 60
+CONSULT_TIMEOUT = 60
 REASON = 2000
 UNSCREENED = ("node_started", "node_ended", "model_replied", "tool_called", "tool_returned", "answered")
 
@@ -45,7 +46,7 @@ class Step:
         self.id, self.state = job.step, job.state
         self.draft = Draft(host.store, run.uuid)
         self.stack = Stack()
-        self.checkpoint: tuple[str, State] | None = None  # to save, with the node that it comes before
+        self.checkpoint: Point | None = None
         self.label: str | None = None
         self.record_start: Callable[[Locked], None] = lambda locked: None  # due even if the step then fails
         self.since = datetime.now(UTC)
@@ -73,6 +74,10 @@ class Step:
     def update(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)
 
+    def mark(self, node: str, state: State) -> None:
+        """Make this the step's checkpoint, which comes before that node."""
+        self.checkpoint = Point(node, self.label, state.model_dump(mode="json"))
+
     def say(self, *messages: Message) -> None:
         for message in messages:
             dated = message.model_copy(update={"at": datetime.now(UTC)})
@@ -83,18 +88,21 @@ class Step:
     async def consult(self, function: Callable[[], T]) -> T:
         """Run work that calls conditions, prompts or validators, which should be quick."""
         try:
-            async with asyncio.timeout(ROUTE_TIMEOUT) as clock:
+            async with asyncio.timeout(CONSULT_TIMEOUT) as clock:
                 return await self.host.call(function)
         except TimeoutError:
             if not clock.expired():
                 raise
         raise Pause(f"Deciding what follows {self.node} takes too long. Move slow work into a @node.")
 
+    def place(self) -> Place:
+        return Place(**self.draft.get(self.state.place).data)
+
     async def locate(self) -> None:
         """Find the nodes that the run is in. For a strategy that is a function, that means running it."""
 
         def load() -> Stack:
-            return Stack.load(Place(**self.draft.get(place).data), self.host.app.agent(self.run.agent), self)
+            return Stack.load(self.place(), self.host.app.agent(self.run.agent), self)
 
         place, stacks = self.state.place, self.host.stacks
         self.stack = stacks[place] = stacks.get(place) or await self.consult(load)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
+from pydantic_core import to_json
 
 from perdure.agents.arguments import portable_name
 from perdure.agents.rulings import Accepted, Referee, Ruling
@@ -18,7 +19,7 @@ from perdure.agents.tools import AskUser, Tool
 from perdure.engine.activities.branches import branch
 from perdure.engine.activities.compressing import compress
 from perdure.engine.activities.gates import screen_replies
-from perdure.engine.activities.metering import check_budget
+from perdure.engine.activities.metering import Metered, check_budget
 from perdure.engine.activities.stack import read, write
 from perdure.engine.activities.step import Step
 from perdure.engine.activities.streaming import StoredStream
@@ -32,19 +33,20 @@ from perdure.engine.activities.turns import (
     tool_action,
 )
 from perdure.engine.data import Action, Move, Outcome, Progress
+from perdure.engine.threads import in_thread
 from perdure.errors import ContextOverflow, Fail
 from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
 from perdure.memory.excerpts import READ_RESULT, has_excerpts
-from perdure.memory.history import estimate_tokens
+from perdure.memory.history import CHARACTERS_PER_TOKEN
 from perdure.memory.pairs import retold
-from perdure.messages import AssistantMessage, UserMessage
+from perdure.messages import AssistantMessage, ToolCall, UserMessage
 from perdure.models.base import Model, Request, Response
 from perdure.models.repair import repair_calls
 from perdure.store.content import content_id, said
 
 OVERFLOWS = 3
-QUICK = INTERVAL = 0.04  # seconds
+QUICK, INTERVAL = 0.25, 0.04  # seconds
 
 
 async def think(step: Step) -> Move:
@@ -83,7 +85,7 @@ class Thought:
         self.agent = level.agent
         self.progress = step.state.progress or Progress(node=step.node)
         self.input = read(step.draft, self.subtask.input, level.frame.input, f"input of {step.node}")
-        step.checkpoint = step.node, step.state
+        step.mark(step.node, step.state)
         count_step(step)
         check_budget(step)
         self.tools = self.subtask.tools()
@@ -111,9 +113,8 @@ class Thought:
 
     async def ask(self) -> Response:
         step, since = self.step, datetime.now(UTC)
-        # In a thread, since this may import an SDK or download a model.
         choice = self.models[min(self.progress.model, len(self.models) - 1)]
-        model = await step.host.call(lambda: step.model(choice))
+        model: Model = Metered(await self.resolved(choice), step)
         if model.notice:
             step.notice(model.notice)
         step.report("model_called", name=model.name)
@@ -125,6 +126,14 @@ class Thought:
         data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": step.info.attempt}
         step.report("model_replied", message.text, name=model.name, since=since, data=data)
         return response.model_copy(update={"message": message})
+
+    async def resolved(self, choice: str | Model) -> Model:
+        """Once in a subtask, in a thread: this may import an SDK, ask Ollama or download a model."""
+        step, host = self.step, self.step.host
+        key = step.run.uuid, step.state.place, self.progress.model
+        if (model := host.models.get(key)) is None:
+            model = host.models[key] = await in_thread(lambda: host.app.model(choice, step.run.model))
+        return model
 
     async def complete(self, model: Model, choice: str | Model) -> Response:
         """Compress first if the agent's policy says so, and again each time that the context overflows."""
@@ -145,19 +154,19 @@ class Thought:
         )
 
     def compression(self, model: Model, overflows: int) -> Compression | None:
-        overhead = estimate_tokens([UserMessage(text=f"{self.request.instructions}{self.request.tools}")])
+        characters = len(self.request.instructions) + len(to_json(self.request.tools))
+        overhead = round(characters / CHARACTERS_PER_TOKEN)
         return self.agent.memory.due(self.view.messages, model.context_window, overhead, overflows)
 
     def named(self, message: AssistantMessage) -> AssistantMessage:
         """Give each call an id of its own, since real models repeat them or send none."""
-        used = set(self.view.call_ids)
-        calls = []
+        calls: dict[str, ToolCall] = {}
         for index, call in enumerate(message.calls):
-            is_fit = call.id not in used and 0 < len(call.id) <= 64 and call.id.isascii()
+            is_new = call.id not in calls and call.id not in self.view.call_ids
+            is_fit = is_new and 0 < len(call.id) <= 64 and call.id.isascii()
             id = call.id if is_fit else content_id(self.step.run.uuid, self.step.id, str(index))[:9]
-            used.add(id)
-            calls.append(call.model_copy(update={"id": id, "name": portable_name(call.name)}))
-        return message.model_copy(update={"calls": tuple(calls)})
+            calls[id] = call.model_copy(update={"id": id, "name": portable_name(call.name)})
+        return message.model_copy(update={"calls": tuple(calls.values())})
 
     def act_on(self, response: Response) -> Move:
         step, message = self.step, response.message

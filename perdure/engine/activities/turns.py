@@ -13,7 +13,6 @@ from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Halt, Pause
 from perdure.engine.data import Action, Move, Outcome, Question
 from perdure.messages import AssistantMessage, ToolResult
-from perdure.store.checkpoints import Point
 from perdure.store.journal import UNSETTLED
 from perdure.store.runs import Locked
 from perdure.text import printable
@@ -38,11 +37,8 @@ def record(step: Step, actions: int, head: str | None, locked: Locked) -> None:
     step.claim(locked, step.root_step + actions)
     if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
         return
-    point = step.checkpoint and Point(
-        step.checkpoint[0], step.label, step.checkpoint[1].model_dump(mode="json")
-    )
     # An attempt that was given up for dead must not move the head back.
-    if step.store.checkpoints.reach(locked, step.root_step, point):
+    if step.store.checkpoints.reach(locked, step.root_step, step.checkpoint):
         locked.update(head=head)
 
 

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from perdure.engine.tracing import content, meters
+from perdure.engine.tracing import content, ids, meters
 from perdure.events import Event
 from perdure.models.base import Request, Response
 from perdure.store.charges import Charge
@@ -45,7 +44,7 @@ def fail(span: Span, cause: str) -> None:
 
 @contextmanager
 def _span(step: Step, name: str, kind: SpanKind, attributes: dict[str, str]) -> Iterator[Span]:
-    with trace.get_tracer("perdure").start_as_current_span(
+    with ids.tracer().start_as_current_span(
         name,
         kind=kind,
         attributes={

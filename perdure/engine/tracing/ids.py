@@ -3,13 +3,14 @@
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.propagate import extract
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags, Tracer, TracerProvider
 
 from perdure.store.runs import RunRecord
 
@@ -23,7 +24,7 @@ class Ids:
 
     @classmethod
     def of(cls, run: RunRecord, name: str = "") -> "Ids":
-        trace_id = trace.get_current_span(caller(run)).get_span_context().trace_id
+        trace_id = run.trace and trace.get_current_span(caller(run)).get_span_context().trace_id
         return cls(trace_id or _number(run.uuid, 16), _number(f"{run.uuid}/{name}", 8))
 
     def generate_trace_id(self) -> int:
@@ -41,9 +42,9 @@ class Ids:
         )
 
     def start(self, name: str, parent: Context, at: datetime) -> Span:
-        tracer = copy(_sdk_tracer())
-        tracer.id_generator = self
-        span: Span = tracer.start_span(name, parent, start_time=nanoseconds(at))
+        mine = copy(tracer())
+        mine.id_generator = self
+        span: Span = mine.start_span(name, parent, start_time=nanoseconds(at))
         return span
 
 
@@ -52,12 +53,12 @@ def caller(run: RunRecord) -> Context:
 
 
 def is_on() -> bool:
-    return hasattr(_sdk_tracer(), "id_generator")
+    return hasattr(tracer(), "id_generator")
 
 
 def is_sampled(run: RunRecord) -> bool:
     """The standard samplers decide by the caller's flag and the trace's id, so all workers agree."""
-    result = _sdk_tracer().sampler.should_sample(caller(run), Ids.of(run).trace_id, run.agent)
+    result = tracer().sampler.should_sample(caller(run), Ids.of(run).trace_id, run.agent)
     return bool(result.decision.is_sampled())
 
 
@@ -70,8 +71,13 @@ def nanoseconds(at: datetime) -> int:
     return round(at.timestamp() * 1e6) * 1000
 
 
-def _sdk_tracer() -> Any:
-    return trace.get_tracer("perdure")
+def tracer() -> Any:
+    return _tracer_of(trace.get_tracer_provider())
+
+
+@lru_cache(1)
+def _tracer_of(provider: TracerProvider) -> Tracer:
+    return provider.get_tracer("perdure")
 
 
 def _number(text: str, size: int) -> int:

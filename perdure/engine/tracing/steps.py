@@ -1,6 +1,5 @@
 """Putting a step's logs, spans and metrics in their place."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
@@ -9,9 +8,9 @@ from itertools import pairwise
 from opentelemetry import trace
 from structlog.contextvars import bound_contextvars
 
-from perdure.engine.activities.stack import Frame, Place
 from perdure.engine.activities.step import Step
 from perdure.engine.host import announced
+from perdure.engine.threads import in_thread
 from perdure.engine.tracing import ids, meters
 from perdure.engine.tracing.calls import tool_call
 from perdure.engine.tracing.outline import BOUNDARIES, ROOT, Outline
@@ -23,13 +22,9 @@ from perdure.events import Event
 async def observed(step: Step) -> AsyncIterator[None]:
     """Within this, logs name the run, its node and its trace, and new spans nest under the node's."""
     run, is_on = step.run, ids.is_on()
-
-    def look() -> tuple[tuple[Frame, ...], Outline | None]:
-        frames = Place(**step.draft.get(step.state.place).data).frames
-        return frames, Outline(step.store, run) if is_on and ids.is_sampled(run) else None
-
-    is_quick = not is_on and step.store.content.is_cached(step.state.place)
-    frames, outline = look() if is_quick else await asyncio.to_thread(look)
+    known = step.host.stacks.get(step.state.place)
+    frames = [level.frame for level in known] if known else (await in_thread(step.place)).frames
+    outline = await in_thread(lambda: Outline(step.store, run)) if is_on and ids.is_sampled(run) else None
     is_undo = step.info.activity_type.startswith("undo:")  # whose node ended long ago
     parent = outline.span_of(ROOT if is_undo else frames[-1].visit) if outline else ids.unsampled(run)
     trace_id = trace.format_trace_id(parent.get_span_context().trace_id)
@@ -47,7 +42,7 @@ async def observed(step: Step) -> AsyncIterator[None]:
         if outline and any(event.kind in ("node_ended", *BOUNDARIES) for event in stored):
             agents = {b.frame.visit: b.agent.name for a, b in pairwise(step.stack) if a.agent is not b.agent}
             with suppress(Unreachable):  # a lost span is no reason to take the step again
-                await asyncio.to_thread(outline.write, stored, frames, agents)
+                await in_thread(lambda: outline.write(stored, frames, agents))
 
 
 @contextmanager
