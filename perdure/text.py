@@ -27,7 +27,8 @@ def redact(text: str, secrets: Mapping[str, str] | None = None) -> str:
 
 def secret_variables() -> dict[str, str]:
     """This process's secret environment variables, less short ones, which would match ordinary words."""
-    values = {name: os.environ.get(name, "") for name in _secret_names(tuple(os.environb))}
+    names = tuple(os.environb._data)  # type: ignore[attr-defined]  # its own iterator is 15 times slower
+    values = {name: os.environ.get(name, "") for name in _secret_names(names)}
     return {name: value for name, value in values.items() if len(value) >= 8}
 
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 
 from cachetools import LRUCache
 from pydantic import Field, TypeAdapter
-from sqlalchemy import literal, select
+from sqlalchemy import bindparam, literal, select
 
 from perdure.errors import NotFound
 from perdure.messages import AssistantMessage, Frozen, Message, ToolResult, UserMessage
@@ -23,6 +23,8 @@ from perdure.store.tables import links, values
 
 CACHE_BYTES = 8_000_000
 PAGE = 400  # MySQL ends a recursive query at 1,000
+
+_BODY = select(values.c.body).where(values.c.id == bindparam("id"))
 
 
 def content_id(*parts: str | None) -> str:
@@ -75,10 +77,9 @@ class Content:
     def value(self, id: str) -> Value:
         if isinstance(cached := self._cached(id), Value):
             return cached
-        rows = self._database.rows(select(values.c.body).where(values.c.id == id))
-        if not rows:
+        if not (row := self._database.row(_BODY, id=id)):
             raise self._missing()
-        value = Value(id, rows[0]["body"])
+        value = Value(id, row["body"])
         self.remember(value)
         return value
 

@@ -5,11 +5,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Executable, QueuePool, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    ClauseElement,
+    Connection,
+    Engine,
+    Executable,
+    QueuePool,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError, TimeoutError
 
 from perdure.errors import SetupError, Unreachable, missing_extra
 from perdure.store.migrations import migrate
+from perdure.store.statements import execute
 from perdure.text import preview
 
 DRIVERS = {
@@ -46,6 +57,11 @@ class Database:
             if passing or getattr(error, "connection_invalidated", False):
                 raise Unreachable(f"The store at {self} does not answer: {cause}") from None
             raise SetupError(f"The store at {self} cannot be used: {cause}") from None
+
+    def row(self, query: ClauseElement, **parameters: object) -> dict[str, Any] | None:
+        """The first of a query that is made once and run often."""
+        with self.transaction() as connection:
+            return next(iter(execute(connection, query, parameters)), None)
 
     def rows(self, query: Executable) -> list[dict[str, Any]]:
         with self.transaction() as connection:

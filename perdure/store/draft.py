@@ -74,13 +74,10 @@ class Draft:
     def create(self, run: RunRecord) -> RunRecord:
         """Save this as a new run. If its id is taken, save nothing and give the run that has it."""
         with self._store.database.transaction() as connection:
-            insert_new(connection, tables.runs, [dict(run)])
-            holder = (
-                connection.execute(tables.runs.select().where(tables.runs.c.id == run.id)).mappings().one()
-            )
-            if holder["uuid"] == run.uuid:
+            holder = self._store.runs.add(connection, run)
+            if holder.uuid == run.uuid:
                 self._insert(connection, list(self._values.values()), list(self._links.values()))
-        return RunRecord(**holder)
+        return holder
 
     def commit(self, also: Callable[[Locked], T]) -> tuple[T, list[Event]]:
         """Save it, along with what `also` does. Gives the latter's result, and the events that were new."""

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select, text, update
 from perdure.errors import NotFound
 from perdure.messages import Frozen
 from perdure.store.database import Database
-from perdure.store.statements import execute
+from perdure.store.statements import execute, insert_new
 from perdure.store.tables import runs
 
 MERGED = "merged"
@@ -63,7 +63,8 @@ class Locked:
 
 _BEGIN = text("BEGIN IMMEDIATE")
 _THIS = runs.c.uuid == bindparam("this")
-_READ, _UPDATE = select(runs).where(_THIS).with_for_update(), update(runs).where(_THIS)
+_BY_ID, _BY_UUID = select(runs).where(runs.c.id == bindparam("this")), select(runs).where(_THIS)
+_READ, _UPDATE = _BY_UUID.with_for_update(), update(runs).where(_THIS)
 
 
 class Runs:
@@ -71,10 +72,15 @@ class Runs:
         self._database = database
 
     def get(self, id: str) -> RunRecord | None:
-        return next(iter(self._where(runs.c.id == id)), None)
+        return RunRecord(**row) if (row := self._database.row(_BY_ID, this=id)) else None
 
     def by_uuid(self, uuid: str) -> RunRecord | None:
-        return next(iter(self._where(runs.c.uuid == uuid)), None)
+        return RunRecord(**row) if (row := self._database.row(_BY_UUID, this=uuid)) else None
+
+    def add(self, connection: Connection, run: RunRecord) -> RunRecord:
+        """Gives the run that has the id: this one, or an earlier one."""
+        insert_new(connection, runs, [dict(run)])
+        return RunRecord(**execute(connection, _BY_ID, {"this": run.id})[0])
 
     def newest(
         self,
@@ -105,7 +111,7 @@ class Runs:
             if other := locked.connection.scalar(answers):
                 return str(other)
             merged = {"parent": into, "status": MERGED, "reason": question, "ended_at": datetime.now(UTC)}
-            locked.connection.execute(_UPDATE, {"this": message, **merged})
+            execute(locked.connection, _UPDATE, {"this": message, **merged})
             return message
 
     def unmerge(self, message: str) -> None:

@@ -24,8 +24,7 @@ class Ids:
 
     @classmethod
     def of(cls, run: RunRecord, name: str = "") -> "Ids":
-        trace_id = run.trace and trace.get_current_span(caller(run)).get_span_context().trace_id
-        return cls(trace_id or _number(run.uuid, 16), _number(f"{run.uuid}/{name}", 8))
+        return cls(trace_id(run), _number(f"{run.uuid}/{name}", 8))
 
     def generate_trace_id(self) -> int:
         return self.trace_id
@@ -52,13 +51,18 @@ def caller(run: RunRecord) -> Context:
     return extract({"traceparent": run.trace or ""})
 
 
+def trace_id(run: RunRecord) -> int:
+    callers = run.trace and trace.get_current_span(caller(run)).get_span_context().trace_id
+    return callers or _number(run.uuid, 16)
+
+
 def is_on() -> bool:
     return hasattr(tracer(), "id_generator")
 
 
 def is_sampled(run: RunRecord) -> bool:
     """The standard samplers decide by the caller's flag and the trace's id, so all workers agree."""
-    result = tracer().sampler.should_sample(caller(run), Ids.of(run).trace_id, run.agent)
+    result = tracer().sampler.should_sample(caller(run), trace_id(run), run.agent)
     return bool(result.decision.is_sampled())
 
 

@@ -26,14 +26,15 @@ async def observed(step: Step) -> AsyncIterator[None]:
     frames = [level.frame for level in known] if known else (await in_thread(step.place)).frames
     outline = await in_thread(lambda: Outline(step.store, run)) if is_on and ids.is_sampled(run) else None
     is_undo = step.info.activity_type.startswith("undo:")  # whose node ended long ago
-    parent = outline.span_of(ROOT if is_undo else frames[-1].visit) if outline else ids.unsampled(run)
-    trace_id = trace.format_trace_id(parent.get_span_context().trace_id)
+    visit = ROOT if is_undo else frames[-1].visit
+    parent = outline.span_of(visit) if outline else ids.unsampled(run) if is_on else None
+    trace_id = trace.format_trace_id(ids.trace_id(run))
     stored: list[Event] = []
     announced.set(stored)
     try:
         with (
             bound_contextvars(run=run.id, step=step.id, node=frames[-1].name, trace_id=trace_id),
-            trace.use_span(parent) if is_on else nullcontext(),
+            trace.use_span(parent) if parent else nullcontext(),
         ):
             yield
     finally:
