@@ -36,10 +36,10 @@ RACERS = ("perdure", "perdure-local", "bare", *TEMPORAL_PEERS, "langgraph")
 RETRYING = ("bare", "pydantic-ai", "openai-agents")
 VICTIMS = ("perdure", *RETRYING, *(f"{name}-once" for name in RETRYING), "langgraph")
 MEASURES = {
-    "turns": Measure("{:,} turns", turns.measure, RACERS, 3, 100),
+    "turns": Measure("{:,} turns", turns.measure, RACERS, 5, 100),
     "local": Measure("{:,} turns", turns.measure, ["perdure-local", "langgraph"], 3, 200),
     "long": Measure("{:,} turns with a window", long.measure, ["perdure"], 1, 2000),
-    "crowd": Measure("{:,} runs at once", crowd.measure, RACERS, 3, 50),
+    "crowd": Measure("{:,} runs at once", crowd.measure, RACERS, 5, 50),
     "waiting": Measure("{:,} waiting runs", waiting.measure, ["perdure"], 15, 10_000),
     "crash": Measure("Kill -9 inside a transfer", crash.measure, VICTIMS, 1),
     "start": Measure("A warm `starter.py run`", start.measure, ["perdure"], 5),

@@ -1,9 +1,9 @@
 """Compressing a run's conversation, for a code node or for the agent's policy."""
 
-import asyncio
 import json
 
 from perdure.engine.activities.step import Step
+from perdure.engine.threads import in_thread
 from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
@@ -30,7 +30,7 @@ async def compress(step: Step, method: Compression, model: str | Model | None = 
     # A retry of this activity pays for no piece twice, while a resume asks anew.
     attempts = f"{step.info.workflow_run_id}/{step.info.activity_id}"
     writer = Cached(writer, step.store, step.run.user, RETRIES_LAST, scope=attempts)
-    after = await method.compress(before, writer, await asyncio.to_thread(_writes, step))
+    after = await method.compress(before, writer, await in_thread(lambda: _writes(step)))
     step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
     step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
 

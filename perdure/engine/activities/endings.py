@@ -1,6 +1,5 @@
 """The activities `unwind`, which plans how to go back, and `close`, which records a run's end."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from perdure.engine.activities.step import Step
 from perdure.engine.activities.trouble import Pause
 from perdure.engine.activities.turns import SUMMARY, pause_if_unsettled, told
 from perdure.engine.data import ENDINGS, Action, Order, Outcome, Plan, State
+from perdure.engine.threads import in_thread
 from perdure.messages import UserMessage
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.journal import Write, made_after, taken_back_since
@@ -34,8 +34,8 @@ class Target:
 async def unwind(step: Step) -> Plan:
     order = step.job.order
     assert order
-    journal = await asyncio.to_thread(step.store.journal.of, step.run.uuid)
-    target = await asyncio.to_thread(_target, step, order, journal)
+    journal = await in_thread(lambda: step.store.journal.of(step.run.uuid))
+    target = await in_thread(lambda: _target(step, order, journal))
     to_confirm = (
         made_after(journal, target.after or 0) if order.kind == "reset" and not order.confirmed else []
     )
@@ -99,8 +99,8 @@ async def close(step: Step) -> Outcome:
     order = step.job.order
     assert order
     status = ENDINGS[order.kind]
-    journal = await asyncio.to_thread(step.store.journal.of, step.run.uuid) if status != "succeeded" else []
-    text = await asyncio.to_thread(told, step, order.outcome) if order.outcome else None
+    journal = await in_thread(lambda: step.store.journal.of(step.run.uuid)) if status != "succeeded" else []
+    text = await in_thread(lambda: told(step, order.outcome)) if order.outcome else None
 
     def record(locked: Locked) -> None:
         if step.root_step <= locked.run.floor:  # this attempt has woken late, and the run has since gone back

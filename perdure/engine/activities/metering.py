@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from perdure.engine.activities.trouble import Halt, Pause
+from perdure.engine.threads import in_thread
 from perdure.engine.tracing.calls import model_call
 from perdure.messages import Usage
 from perdure.models.base import Model, Request, Response
@@ -27,7 +27,7 @@ class Metered(Model):
         step = self._step
         # One node may make many calls. A tool is left to finish, since a write must not stop halfway.
         if step.draft.charges and step.info.activity_type.startswith(("node:", "model:")):
-            await asyncio.to_thread(check_budget, step)
+            await in_thread(lambda: check_budget(step))
         with model_call(step, self.name, request) as call:
             response = await self._model.complete(request)
             charges = [self._charge(usage) for usage in response.usage]
