@@ -40,7 +40,8 @@ def execute(connection: Connection, statement: ClauseElement, *rows: Row) -> lis
             cursor.execute(sql, values[0])
         found = cursor.fetchall() if selected else ()
     except failure as error:
-        is_lost = dialect.is_disconnect(error, driver, None)
+        if is_lost := dialect.is_disconnect(error, driver, None):
+            connection.invalidate(error)  # or the rollback would fail too, and hide the cause
         raise DBAPIError.instance(sql, None, error, failure, connection_invalidated=is_lost) from None
     return [{name: to(v) if to else v for (name, to), v in zip(selected, row, strict=True)} for row in found]
 

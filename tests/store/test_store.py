@@ -142,7 +142,9 @@ def test_a_connection_that_is_cut_inside_a_commit_is_an_outage_and_loses_nothing
         with store.database.transaction() as other:
             other.exec_driver_sql(end.format(locked.connection.exec_driver_sql(own).scalar()))
 
-    with pytest.raises(Unreachable, match="does not answer"):
+    with pytest.raises(
+        Unreachable, match=r"does not answer: .*(terminating connection|Lost connection|gone away|killed)"
+    ):
         draft.commit(cut)
     assert [event.step for event in commit(draft)] == ["1"]
 
