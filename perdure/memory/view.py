@@ -39,7 +39,8 @@ class View:
         shown, pinned = window.over(messages, self.pinned) if window else (messages, 0)
         ids = {message.call_id for message in news if message.role == "tool"}
         latest = [*self.latest, *news][-LATEST:]
-        size = _size(max(shown, latest, key=len)) if len(shown) < len(messages) else self.size + _size(news)
+        is_whole = len(shown) == len(self.messages) + len(news)
+        size = self.size + _size(news) if is_whole else _size(max(shown, latest, key=len))
         return View(self.memory, shown, pinned, latest, self.call_ids | ids, size)
 
 
