@@ -35,7 +35,7 @@ def test_the_table_takes_ratios_round_by_round_and_shows_failures(tmp_path):
         for repeat, time in enumerate(each)
     ]
     samples.append(Sample(outcome="failed: too\nlong | by far", system="openai-agents", repeat=2))
-    results.save({"turns": Result("9 turns", samples)}, tmp_path / "saved.json")
+    results.save(dict.fromkeys(["floor", "turns"], Result("9 turns", samples)), tmp_path / "saved.json")
 
     lines = report.markdown(results.load([tmp_path / "saved.json"])).replace(report.TIMES, "x").splitlines()
 

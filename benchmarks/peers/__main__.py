@@ -36,7 +36,9 @@ RACERS = ("perdure", "perdure-local", "bare", *TEMPORAL_PEERS, "langgraph")
 RETRYING = ("bare", "pydantic-ai", "openai-agents")
 VICTIMS = ("perdure", *RETRYING, *(f"{name}-once" for name in RETRYING), "langgraph")
 MEASURES = {
-    "turns": Measure("{:,} turns", turns.measure, RACERS, 5, 100),
+    # Apart, since bare Temporal runs slower among the peers, which would flatter Perdure.
+    "floor": Measure("{:,} turns beside empty activities", turns.measure, ["perdure", "bare"], 15, 100),
+    "turns": Measure("{:,} turns", turns.measure, [name for name in RACERS if name != "bare"], 5, 100),
     "local": Measure("{:,} turns", turns.measure, ["perdure-local", "langgraph"], 3, 200),
     "long": Measure("{:,} turns with a window", long.measure, ["perdure"], 1, 2000),
     "crowd": Measure("{:,} runs at once", crowd.measure, RACERS, 5, 50),

@@ -59,7 +59,7 @@ def at_least(measure: str, label: str, values: Values, must: float | None, aim: 
 
 
 TARGETS = [
-    Target("turns", "time against bare Temporal", ratio("perdure", "bare", TURN), TIMES, 1.5, 1.15),
+    Target("floor", "time against bare Temporal", ratio("perdure", "bare", TURN), TIMES, 1.5, 1.15),
     at_least("turns", "speed against the fastest peer on Temporal", lead_over(*TEMPORAL_PEERS), 1.5, 2),
     Target("turns", "the same, with no local activities", lead_over("pydantic-ai", "openai-agents"), TIMES),
     at_least(
