@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from perdure import Agent, Context, ask_user, write_tool
+from perdure import Agent, Context, ask_user, tool, write_tool
 from perdure.testing import ScriptedModel, call, crash_at_every_step
 
 
@@ -58,3 +58,15 @@ def test_a_tool_that_falsely_claims_to_be_idempotent_is_caught(perdure):
     with pytest.raises(AssertionError, match=r"tool:send \(step 3\), after its effect, before its result"):
         crash_at_every_step(perdure, agent, "Pay", script, setup=ledger.clear, check=check)
     assert ledger == [20, 20]
+
+
+def test_each_model_call_of_a_subtask_is_crashed_at_all_three_moments(perdure):
+    @tool
+    def look() -> str:
+        return "seen"
+
+    model = ScriptedModel(call(look), "Done.")
+    points = crash_at_every_step(perdure, Agent("a", tools=[look]), "Look", model, check=lambda info: None)
+    assert [point.split(",")[0] for point in points if "model:" in point] == [
+        f"model:a (step {step})" for step in (2, 2, 2, 4, 4, 4)
+    ]

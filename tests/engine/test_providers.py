@@ -1,8 +1,13 @@
 """A provider's faults, met through its real SDK in a real run. The provider is a scripted mock."""
 
+import asyncio
+import threading
+
 import pytest
 
 from perdure import Agent, App, Graph, subtask, tool
+from perdure.messages import AssistantMessage
+from perdure.models import Model, Response
 from perdure.testing import ScriptedModel
 from tests.models.server import BadKey, EmptyAccount, ErrorInside, MockProvider, RateLimited, Say, Truncated
 
@@ -70,3 +75,21 @@ async def test_one_conversation_moves_between_providers_from_node_to_node(perdur
             info = await (await client.start("a", "go")).wait()
     assert (info.status, info.reason) == ("succeeded", None)
     assert str(server.requests[-1].body).count("a clue") == len(providers)
+
+
+async def test_the_first_text_is_stored_without_waiting_to_see_if_the_reply_is_quick(perdure, monkeypatch):
+    monkeypatch.setattr("perdure.engine.activities.think.QUICK", 600)
+    seen = threading.Event()
+
+    class Halting(Model):
+        async def complete(self, request):
+            request.stream.write("Well")
+            await asyncio.to_thread(seen.wait, 60)
+            return Response(message=AssistantMessage(text="read" if seen.is_set() else "unread"))
+
+    async with perdure.client(Agent("a", model=Halting())) as client:
+        run = await client.start("a", "go")
+        async for item in run.follow():
+            if getattr(item, "kind", None) == "text":
+                seen.set()
+        assert await run.result() == "read"

@@ -21,6 +21,8 @@ from perdure import (
 )
 from perdure.errors import ModelUnavailable
 from perdure.memory.history import estimate_tokens
+from perdure.models import Limited
+from perdure.models.registry import register
 from perdure.testing import call, finish
 from tests.memory.kit import Scribe, texts
 from tests.models.server import MockProvider, Overflow, Say
@@ -93,6 +95,13 @@ def test_the_default_policy_keeps_a_long_run_inside_a_known_context(perdure):
     assert 2 <= len(model.read) <= 6
     assert all(r.instructions == "Be brief." and r.messages[0].text == "Read on." for r in model.requests)
     assert all(r.messages[-1].text.startswith(f"page {n}:") for n, r in enumerate(model.requests[1:]))
+
+
+def test_a_wrapper_learns_its_members_context_within_a_subtask(perdure):
+    model = Scribe(*looks(12), "done", fits=3000, context_window=3000)
+    register("scribe", lambda name: model)
+    assert perdure.run(Agent("a", tools=[look], model=Limited("scribe:late", 1)), "Read on.") == "done"
+    assert model.overflows == 0
 
 
 def test_an_overflow_of_an_unknown_context_is_compressed_in_pieces_and_retried(perdure):

@@ -8,7 +8,7 @@ from perdure.engine.activities.step import Step
 class StoredStream:
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._pending: list[str] = []
+        self.pending: list[str] = []
         self._has_text = step.info.attempt > 1  # an earlier attempt may have died in mid-reply
 
     def __enter__(self) -> None:
@@ -21,16 +21,16 @@ class StoredStream:
         self.flush()
 
     def write(self, text: str) -> None:
-        self._pending.append(text)
+        self.pending.append(text)
 
     def discard(self) -> None:
-        self._pending.clear()
+        self.pending.clear()
         if self._has_text:
             self._step.report("discard", data={"key": uuid4().hex})
         self._has_text = False
 
     def flush(self) -> None:
-        if text := "".join(self._pending):
+        if text := "".join(self.pending):
             self._step.report("text", text, data={"key": uuid4().hex})
             self._has_text = True
-        self._pending.clear()
+        self.pending.clear()

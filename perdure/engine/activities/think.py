@@ -1,6 +1,7 @@
 """The activity `model:NODE`: one call of a subtask's model, and what is to come of its reply."""
 
 import asyncio
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -42,6 +43,7 @@ from perdure.memory.history import CHARACTERS_PER_TOKEN
 from perdure.memory.pairs import retold
 from perdure.messages import AssistantMessage, ToolCall, UserMessage
 from perdure.models.base import Model, Request, Response
+from perdure.models.registry import Wrapper
 from perdure.models.repair import repair_calls
 from perdure.store.content import content_id, said
 
@@ -62,11 +64,13 @@ async def think(step: Step) -> Move:
 
 async def _saving_meanwhile(step: Step, thought: "Thought") -> Response:
     """Save the checkpoint, then the reply's text as it comes. A quick reply takes all that along with it."""
-    asking = asyncio.create_task(thought.ask())
+    asking, due = asyncio.create_task(thought.ask()), time.monotonic() + QUICK
     try:
-        if not (await asyncio.wait([asking], timeout=QUICK))[0]:
-            thought.stream.flush()
-            await step.save(step.record_start)
+        while time.monotonic() < due and not thought.stream.pending:
+            if (await asyncio.wait([asking], timeout=INTERVAL))[0]:
+                return asking.result()
+        thought.stream.flush()
+        await step.save(step.record_start)
         while not asking.done() and not (await asyncio.wait([asking], timeout=INTERVAL))[0]:
             thought.stream.flush()
             if step.draft.events:
@@ -132,7 +136,9 @@ class Thought:
         step, host = self.step, self.step.host
         key = step.run.uuid, step.state.place, self.progress.model
         if (model := host.models.get(key)) is None:
-            model = host.models[key] = await in_thread(lambda: host.app.model(choice, step.run.model))
+            model = await in_thread(lambda: host.app.model(choice, step.run.model))
+            if not isinstance(model, Wrapper):  # whose context is known only once its members have been used
+                host.models[key] = model
         return model
 
     async def complete(self, model: Model, choice: str | Model) -> Response:
