@@ -1,8 +1,9 @@
 """Any server that speaks Chat Completions."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, ClassVar, Literal
@@ -13,6 +14,7 @@ from perdure.models.failures import Rejection
 from perdure.models.openai_sdk import OpenAISDK
 from perdure.models.portable import PDF, Dialect, data_url, json_object, portable, result_text
 from perdure.models.provider import Json, finished_body, writer
+from perdure.models.remembered import remembered
 from perdure.models.schemas import asking_for, openai_format
 
 _STOPS: dict[str, Literal["length", "refusal"]] = {
@@ -59,26 +61,25 @@ class OpenAIChat(OpenAISDK):
             "stream_options": {"include_usage": True},
         }
 
-    def _turns(self, messages: Sequence[Message]) -> Iterator[Json]:
-        """Neighbours of one role are joined, since many chat templates insist on alternation."""
-        for role, group in groupby(messages, attrgetter("role")):
-            run: list[Any] = list(group)
-            if role == "tool":
-                for result in run:
-                    yield {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
-                continue
-            text = "\n\n".join([message.text for message in run if message.text])
-            if role == "user":
-                files = [file for message in run for file in message.attachments]
-                yield {"role": "user", "content": _content(text, files)}
-            else:
-                yield self._assistant(text, run[-1])
+    def _turns(self, messages: Sequence[Message]) -> Iterable[Json]:
+        return map(self._known_turn, _alternating(messages))
 
-    def _assistant(self, text: str, message: AssistantMessage) -> Json:
+    @cached_property
+    def _known_turn(self) -> Callable[[Message], Json]:
+        return remembered(self._turn)
+
+    def _turn(self, message: Message) -> Json:
+        if message.role == "assistant":
+            return self._assistant(message)
+        if message.role == "tool":
+            return {"role": "tool", "tool_call_id": message.call_id, "content": result_text(message)}
+        return {"role": "user", "content": _content(message.text, message.attachments)}
+
+    def _assistant(self, message: AssistantMessage) -> Json:
         """Native items are the fields to echo: the message's, then those of each call."""
         native = self._own(message)
         echoes: Iterator[Any] = iter(native.items if native and native.binding == self.model else ())
-        turn: Json = {"role": "assistant", "content": text or None, **next(echoes, {})}
+        turn: Json = {"role": "assistant", "content": message.text or None, **next(echoes, {})}
         if message.calls:
             turn["tool_calls"] = [
                 {
@@ -132,6 +133,20 @@ class OpenAIChat(OpenAISDK):
             cache_write_tokens=cached.get("cache_write_tokens") or 0,
             reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
         )
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Neighbours of one role are joined, since many chat templates insist on alternation."""
+    turns: list[Message] = []
+    for role, group in groupby(messages, attrgetter("role")):
+        run: list[Any] = [*group]
+        if len(run) > 1 and role != "tool":
+            joined: Json = {"text": "\n\n".join(message.text for message in run if message.text)}
+            if role == "user":
+                joined["attachments"] = tuple(file for message in run for file in message.attachments)
+            run = [run[-1].model_copy(update=joined)]
+        turns += run
+    return turns
 
 
 def _content(text: str, files: Sequence[Attachment]) -> str | list[Json]:

@@ -3,15 +3,12 @@
 import hashlib
 import json
 import re
-import threading
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
-from cachetools import LRUCache, cached
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from perdure.messages import (
     Attachment,
@@ -23,6 +20,7 @@ from perdure.messages import (
     UserMessage,
 )
 from perdure.models.base import Request
+from perdure.models.remembered import remembered
 from perdure.models.schemas import inline
 from perdure.text import encodable
 
@@ -41,10 +39,11 @@ class Dialect:
     files_in_results: bool = True
     call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,40}")
     minted_id_length: int = 24
-    # The messages that are known to need no change, by identity, since each call repeats the conversation.
-    fit: WeakValueDictionary[int, Message] = field(
-        default_factory=WeakValueDictionary, init=False, compare=False
-    )
+
+    @cached_property
+    def fits(self) -> Callable[[Message], bool]:
+        """Whether a message needs no change."""
+        return remembered(lambda message: _message(message, self, []) is message)
 
 
 def portable(request: Request, dialect: Dialect) -> Request:
@@ -52,7 +51,8 @@ def portable(request: Request, dialect: Dialect) -> Request:
 
     Each message's form depends on that message alone, so the prefix that providers cache stays the same.
     """
-    messages = list(_messages(request.messages, dialect))
+    is_fit = all(map(dialect.fits, request.messages))
+    messages = list(request.messages if is_fit else _messages(request.messages, dialect))
     if not messages or messages[0].role != "user":
         messages.insert(0, UserMessage(text="Begin."))
     if messages[-1].role == "assistant":
@@ -94,11 +94,9 @@ def _messages(messages: Sequence[Message], dialect: Dialect) -> Iterator[Message
         if displaced and message.role != "tool":
             yield from displaced
             displaced.clear()
-        if id(message) in dialect.fit:
+        if dialect.fits(message):
             yield message
         elif fitted := _message(message, dialect, displaced):
-            if fitted is message:
-                dialect.fit[id(message)] = message
             yield fitted
     yield from displaced
 
@@ -132,7 +130,7 @@ def _call_id(id: str, dialect: Dialect) -> str:
     return id if dialect.call_id.fullmatch(id) else _digest(id)[: dialect.minted_id_length]
 
 
-@cached(LRUCache(1024), key=to_json, lock=threading.Lock())
+@remembered
 def _tool(tool: ToolSpec) -> ToolSpec:
     parameters = {"type": "object", "properties": {}} | inline(tool.parameters)
     return tool.model_copy(update={"name": tool_name(tool.name), "parameters": parameters})

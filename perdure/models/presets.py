@@ -17,8 +17,8 @@ class Gemini(OpenAIChat):
     default_url = "https://generativelanguage.googleapis.com/v1beta/openai"
     dialect = Dialect(media_types=("image/png", "image/jpeg", "image/webp"), files_in_results=False)
 
-    def _assistant(self, text: str, message: AssistantMessage) -> Json:
-        turn = super()._assistant(text, message)
+    def _assistant(self, message: AssistantMessage) -> Json:
+        turn = super()._assistant(message)
         # A reply's first call must be signed. Google's placeholder stands in for another model's calls.
         signed = turn.pop("extra_content", {}).get("google", {}).get("thought_signature")
         for call in turn.get("tool_calls", [])[:1]:
@@ -55,8 +55,8 @@ class DeepSeek(OpenAIChat):
         off = {"reasoning_effort": None, "thinking": {"type": "disabled"}} if params.effort == "none" else {}
         return super()._options(params, has_tools=has_tools) | off
 
-    def _assistant(self, text: str, message: AssistantMessage) -> Json:
-        return {"reasoning_content": ""} | super()._assistant(text, message)
+    def _assistant(self, message: AssistantMessage) -> Json:
+        return {"reasoning_content": ""} | super()._assistant(message)
 
 
 class Mistral(OpenAIChat):

@@ -223,7 +223,6 @@ def test_a_new_message_is_never_taken_for_a_sound_one_that_had_its_address():
     dialect = Dialect()
     for text, sent in [("Sound.", "Sound."), ("\ud800", "\\ud800")] * 20:
         assert portable(Request(messages=[UserMessage(text=text)]), dialect).messages[0].text == sent
-    assert not dialect.fit
 
 
 def test_each_provider_gets_the_parameters_it_has():
