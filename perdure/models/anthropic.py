@@ -99,6 +99,7 @@ class Anthropic(Provider[Client]):
     def _client_options(self) -> Json:
         return {
             "max_retries": 0,
+            "timeout": anthropic.Timeout(None, connect=CONNECT_TIMEOUT),
             "open_telemetry": False,  # the engine makes the call's span
             "http_client": self._transport and anthropic.DefaultAsyncHttpxClient(transport=self._transport),
         }
@@ -109,7 +110,6 @@ class Anthropic(Provider[Client]):
             stream = await client.post(
                 "/v1/messages",
                 body=body,
-                options={"timeout": anthropic.Timeout(None, connect=CONNECT_TIMEOUT)},
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[Any],

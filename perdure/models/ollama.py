@@ -78,17 +78,17 @@ class Ollama(Provider[ollama.AsyncClient]):
 
     def _connect(self, base_url: str | None, key: str | None) -> ollama.AsyncClient:
         headers = {"authorization": f"Bearer {key}"} if key else None
+        timeout = httpx.Timeout(None, connect=CONNECT_TIMEOUT)
         try:
-            return ollama.AsyncClient(base_url, headers=headers, transport=self._transport)
+            return ollama.AsyncClient(base_url, headers=headers, timeout=timeout, transport=self._transport)
         except (ValueError, httpx.InvalidURL) as error:
             raise ModelError(f"{self.name}: OLLAMA_HOST is not an address: {self._cleared(error)}") from None
 
     async def _post(self, client: ollama.AsyncClient, body: Json) -> AsyncGenerator[Json, None]:
         # `client.chat` drops call ids and nested schemas and cannot send `truncate`, so use its HTTP client.
         http: httpx.AsyncClient = client._client
-        limits = httpx.Timeout(None, connect=CONNECT_TIMEOUT)
         try:
-            async with http.stream("POST", "/api/chat", json=body, timeout=limits) as response:
+            async with http.stream("POST", "/api/chat", json=body) as response:
                 if response.is_error:
                     await response.aread()
                     if response.status_code == 404 and self.model in response.text:

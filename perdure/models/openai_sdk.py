@@ -37,6 +37,7 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
             api_key=key or "none",  # the SDK insists on one, though a local server needs none
             base_url=self._web_address(base_url or self.default_url),
             max_retries=0,
+            timeout=openai.Timeout(None, connect=CONNECT_TIMEOUT),
             default_headers=None if self.default_url == OPENAI_URL else _without_openai_headers(),
             http_client=self._transport and openai.DefaultAsyncHttpxClient(transport=self._transport),
         )
@@ -47,10 +48,7 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
             stream = await client.post(
                 self.path,
                 content=to_json(body),  # the SDK's encoder walks the whole transcript in Python
-                options={
-                    "timeout": openai.Timeout(None, connect=CONNECT_TIMEOUT),
-                    "security": {"bearer_auth": True},
-                },
+                options={"security": {"bearer_auth": True}},
                 cast_to=object,
                 stream=True,
                 stream_cls=openai.AsyncStream[Any],

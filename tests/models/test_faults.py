@@ -202,6 +202,17 @@ async def test_a_server_that_never_answers_times_out(provider):
             await model.complete(ask(params=ModelParams(timeout=0.05)))
 
 
+@pytest.mark.parametrize("provider", [*PROVIDERS, "bedrock"])
+async def test_only_connecting_has_a_time_limit_besides_the_requests_own(provider, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    limits, model = [], MockProvider().model(provider)
+    answer = model._transport.handler
+    model._transport.handler = lambda request: limits.append(request.extensions["timeout"]) or answer(request)
+    with pytest.raises(ModelError):
+        await model.complete(ask())
+    assert limits == [{"connect": 10, "read": None, "write": None, "pool": None}]
+
+
 @every_adapter
 def test_one_model_serves_several_event_loops_and_closes_its_clients(server, provider):
     together = threading.Barrier(2, timeout=60)
