@@ -40,6 +40,10 @@ class BaseTool:
         self.name = portable_name(name)
         self.arguments = arguments
         self.spec = ToolSpec(name=self.name, description=description, parameters=arguments.schema)
+        try:
+            self.spec.model_dump_json()
+        except ValueError as error:
+            raise DefinitionError(f"{self.name} cannot be described to a model. {error}") from None
 
 
 Tools = Iterable[BaseTool | Iterable[BaseTool]]

@@ -180,3 +180,12 @@ def test_a_value_that_the_store_would_hand_back_as_another_is_refused():
     with pytest.raises(DefinitionError, match="a Rejected would be read back as a Approved"):
         Shape(list[Approved | Rejected], "node").check([Rejected(n=1)])
     assert sorted(Shape(set[int], "node").check({8, 0, 16})) == [0, 8, 16]
+
+
+@pytest.mark.parametrize("docstring", ["Find \ud800.", "Find.\n\nArgs:\n    name: Half of \ud800.\n"])
+def test_a_tool_that_no_request_could_carry_is_refused_where_it_is_defined(docstring):
+    def find(name: str): ...
+
+    find.__doc__ = docstring
+    with pytest.raises(DefinitionError, match=r"find cannot be described to a model.*surrogates"):
+        tool(find)
