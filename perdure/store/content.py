@@ -77,7 +77,7 @@ class Content:
     def value(self, id: str) -> Value:
         if isinstance(cached := self._cached(id), Value):
             return cached
-        if not (row := self._database.row(_BODY, id=id)):
+        if not (row := self._database.look_up(_BODY, id=id)):
             raise self._missing()
         value = Value(id, row["body"])
         self.remember(value)

@@ -58,8 +58,8 @@ class Database:
                 raise Unreachable(f"The store at {self} does not answer: {cause}") from None
             raise SetupError(f"The store at {self} cannot be used: {cause}") from None
 
-    def row(self, query: ClauseElement, **parameters: object) -> dict[str, Any] | None:
-        """The first of a query that is made once and run often."""
+    def look_up(self, query: ClauseElement, **parameters: object) -> dict[str, Any] | None:
+        """The first row of a query that is made once and run often, by way of `statements`."""
         with self.transaction() as connection:
             return next(iter(execute(connection, query, parameters)), None)
 
@@ -88,6 +88,7 @@ def _sqlite(url: URL) -> Engine:
         poolclass=QueuePool,
         pool_size=1 if in_memory else 8,  # each connection to memory would be a database of its own
         max_overflow=0,
+        pool_use_lifo=True,  # the connection that wrote last is the one whose page cache still holds
         hide_parameters=True,
         connect_args={"timeout": 30, "check_same_thread": False},
     )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, bindparam, select, text, update
+from sqlalchemy import ClauseElement, Connection, bindparam, select, text, update
 
 from perdure.errors import NotFound
 from perdure.messages import Frozen
@@ -72,10 +72,10 @@ class Runs:
         self._database = database
 
     def get(self, id: str) -> RunRecord | None:
-        return RunRecord(**row) if (row := self._database.row(_BY_ID, this=id)) else None
+        return self._one(_BY_ID, id)
 
     def by_uuid(self, uuid: str) -> RunRecord | None:
-        return RunRecord(**row) if (row := self._database.row(_BY_UUID, this=uuid)) else None
+        return self._one(_BY_UUID, uuid)
 
     def add(self, connection: Connection, run: RunRecord) -> RunRecord:
         """Gives the run that has the id: this one, or an earlier one."""
@@ -135,6 +135,9 @@ class Runs:
             yield locked
             if locked.changes:
                 execute(connection, _UPDATE, {"this": uuid, **locked.changes})
+
+    def _one(self, query: ClauseElement, this: str) -> RunRecord | None:
+        return RunRecord(**row) if (row := self._database.look_up(query, this=this)) else None
 
     def _where(self, *conditions: Any, limit: int | None = None) -> list[RunRecord]:
         query = select(runs).where(*conditions).order_by(runs.c.created_at.desc()).limit(limit)
