@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
 from temporalio.converter import (
+    CompositePayloadConverter,
     DataConverter,
     DefaultFailureConverter,
     DefaultFailureConverterWithEncodedAttributes,
@@ -46,11 +47,14 @@ class Connection:
     is_embedded: bool = False
 
 
-class Payloads(PydanticPayloadConverter):
+class Payloads(CompositePayloadConverter):
     """Leaves out fields that were never set, which keeps histories small."""
 
+    # The SDK makes an instance for each run, and each would otherwise build its own type adapters.
+    _shared = PydanticPayloadConverter(ToJsonOptions(exclude_unset=True))
+
     def __init__(self) -> None:
-        super().__init__(ToJsonOptions(exclude_unset=True))
+        super().__init__(*self._shared.converters.values())
 
 
 def data_converter(codec: PayloadCodec | None = None) -> DataConverter:
