@@ -49,7 +49,7 @@ class Memory:
         if overflows > 1:
             everything = Summary(model=self.compression.model, params=self.compression.params)
             return everything if everything.replaced(shown) else None
-        limit = estimate_tokens(shown) + overhead if overflows else self._limit(context)
+        limit = 0 if overflows else self._limit(context)
         if limit is None or (size := estimate_tokens(shown)) + overhead < limit:
             return None
         # Keep less than was asked, rather than come out nearly as long as before.

@@ -41,7 +41,7 @@ class Ids:
         )
 
     def start(self, name: str, parent: Context, at: datetime) -> Span:
-        mine = copy(tracer())
+        mine: Any = copy(tracer())  # the SDK's, as `is_on` has found
         mine.id_generator = self
         span: Span = mine.start_span(name, parent, start_time=nanoseconds(at))
         return span
@@ -62,7 +62,8 @@ def is_on() -> bool:
 
 def is_sampled(run: RunRecord) -> bool:
     """The standard samplers decide by the caller's flag and the trace's id, so all workers agree."""
-    result = tracer().sampler.should_sample(caller(run), trace_id(run), run.agent)
+    sdks: Any = tracer()
+    result = sdks.sampler.should_sample(caller(run), trace_id(run), run.agent)
     return bool(result.decision.is_sampled())
 
 
@@ -75,7 +76,7 @@ def nanoseconds(at: datetime) -> int:
     return round(at.timestamp() * 1e6) * 1000
 
 
-def tracer() -> Any:
+def tracer() -> Tracer:
     return _tracer_of(trace.get_tracer_provider())
 
 
