@@ -61,13 +61,13 @@ class Referee:
             return self._rule_on_text(response)
         ruling, faults = Ruling(), []
         for index, call in enumerate(message.calls):
-            beside = ((_identity(each), None) for each in reversed(message.calls[:index]))
-            earlier = chain(beside, self._earlier_calls())
             try:
                 if response.stop != "end":
                     raise BadArguments("your reply was cut off. Write a shorter one")
-                if len(ruling.accepted) >= CALLS:
+                if index >= CALLS:
                     raise BadArguments(f"one reply may make {CALLS} calls")
+                beside = ((_identity(each), None) for each in reversed(message.calls[:index]))
+                earlier = chain(beside, self._earlier_calls())
                 self._rule_on_call(call, len(message.calls) == 1, earlier, ruling)
             except BadArguments as fault:
                 faults.append(f"{call.name}: {fault}")

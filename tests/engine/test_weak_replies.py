@@ -55,6 +55,17 @@ def test_a_tool_is_not_run_past_its_cap(perdure, pay, ran):
     assert "limit of 2 calls" in last_told(model)
 
 
+def test_calls_past_the_hundredth_are_not_run_even_if_they_only_page_through_a_result(perdure):
+    def page(request):
+        call_id = request.messages[-1].call_id
+        return [call("read_result", call_id=call_id, offset=n) for n in range(102)]
+
+    model = ScriptedModel(call(look), page, finish("ok"))
+    perdure.run(agent(tools=[look]), "go", model)
+    assert [result.is_error for result in model.requests[-1].messages[-102:]] == [False] * 100 + [True] * 2
+    assert "one reply may make 100 calls" in last_told(model)
+
+
 def test_a_validators_complaint_goes_back_to_the_model(perdure):
     model = ScriptedModel(finish("quiet"), finish("LOUD"))
     shouting = agent(validator=lambda text: None if text.isupper() else "Use capitals.")
