@@ -23,6 +23,7 @@ import pytest
 from perdure import Agent, App, Ask, Attachment, Client, Context, Key, Steps, each, node, strategy, tool
 from perdure.cli import inputs, keyboard
 from perdure.http import Api
+from perdure.models.embeddings import Embedder
 from perdure.testing import ScriptedModel, call
 from perdure.toolkits import Files, Moderation, Recall, Shell
 from perdure.toolkits.recall import ingest
@@ -59,6 +60,13 @@ REFUSALS = {
     "An HTTP body": ("limit of 1,000,000", "endless body", "declared body"),
     "HTTP requests": ("120 requests a minute", "endless requests"),
     "An HTTP wait": ("equal to 60", "wait"),
+    "Open event streams": ("20 open event streams", "streams"),
+    "Tool calls in one reply of a model": ("may make 100 calls", "many calls"),
+    "A tool's result, as the model sees it": ("characters 0 to 20000 of 30000000", "long result"),
+    "A command's output, as the model sees it": ("[8,986,000 characters are left out.]", "long command"),
+    "`list_files`, `search_files`": ("There are more", "list", "search"),
+    "`read_file`": ("[1999600 more lines", "many lines"),
+    "A message in long-term memory": ("20,000 characters kept", "long message"),
 }
 
 
@@ -82,8 +90,8 @@ def test_input_far_past_each_limit_is_refused_under_a_memory_cap(perdure, tmp_pa
 
 
 def test_each_limit_on_the_page_has_a_case():
-    table = (ROOT / "docs/limits.md").read_text().partition("\n## ")[0]
-    assert re.findall(r"^\| (.+?) \|", table, re.MULTILINE)[1:] == list(REFUSALS)
+    page = (ROOT / "docs/limits.md").read_text()
+    assert re.findall(r"^\| (?!What)(.+?) \|", page, re.MULTILINE) == list(REFUSALS)
 
 
 def endless_text():
@@ -110,6 +118,24 @@ def look() -> str:
     return "Nothing."
 
 
+@tool
+def dump() -> str:
+    return "x" * 30_000_000
+
+
+def repeat_last(request):
+    return request.messages[-1].text[-200:]
+
+
+class Flat(Embedder):
+    """Gives every text the same vector."""
+
+    name = "flat"
+
+    async def embed(self, texts):
+        return [[1.0]] * len(texts)
+
+
 @strategy
 async def branch(steps: Steps, n: int) -> int:
     return sum(await steps.run(each(branch), [n]))
@@ -125,6 +151,8 @@ def agents():
         Agent("pour", strategy=pour),
         Agent("gush", tools=[gush], model=ScriptedModel(call(gush))),
         Agent("look", tools=[look], model=ScriptedModel(then=call(look)), max_steps=2),
+        Agent("swarm", model=ScriptedModel([call("nothing")] * 5000, repeat_last)),
+        Agent("dump", tools=[dump], model=ScriptedModel(call(dump), repeat_last)),
         Agent("spread", strategy=each(keep)),
         Agent("branch", strategy=branch),
     ]
@@ -177,7 +205,31 @@ def values(client, long, wide):
     }
 
 
-def requests(http):
+def cuts(store, long):
+    """Cases in which a part is kept."""
+    ctx = Context(run_id="run", user="ada", engine=SimpleNamespace(store=store))
+    files, recall = Files("crowd"), Recall(Flat(), limit=1000)
+    Path("crowd").mkdir()
+    for number in range(10_000):
+        Path("crowd", str(number)).touch()
+    Path("crowd/lines").write_text("x\n" * 2_000_000)
+
+    async def kept():
+        await recall.keep(ctx, "User", "".join(map(chr, range(0x4E00, 0x9E00))) + long)
+        found = await recall.search(store, "ada", "anything")
+        letters = {letter for memory in found for letter in memory.text.removeprefix("User: ")}
+        return f"{len(letters):,} characters kept"
+
+    return {
+        "long command": lambda: Shell(".").run_command(ctx, "yes | head -c 9000000").output[4000:],
+        "list": lambda: files.list_files(ctx)[-100:],
+        "search": lambda: files.search_files(ctx, "x")[-100:],
+        "many lines": lambda: files.read_file(ctx, "lines")[-100:],
+        "long message": kept,
+    }
+
+
+def requests(http, client):
     async def body():
         for text in endless_text():
             yield text.encode()
@@ -190,7 +242,16 @@ def requests(http):
             pass
         return response.json()["detail"]
 
+    async def follow():
+        run = await client.start("keep", 1)  # no worker runs yet, so its streams stay open
+        streams = [asyncio.create_task(http.get(f"/runs/{run.id}/events")) for _ in range(100)]
+        refused = await next(asyncio.as_completed(streams))
+        for stream in streams:
+            stream.cancel()
+        return refused.json()["detail"]
+
     return {
+        "streams": follow,
         "endless body": lambda: post(content=body()),
         "declared body": lambda: post(headers={"content-length": "9" * 5000}),
         "idempotency key": lambda: post(json={"input": 1}, headers={"idempotency-key": "k" * 10_000}),
@@ -202,6 +263,9 @@ def requests(http):
 def runs(client, long):
     async def reason(agent, input):
         return (await (await client.start(agent, input)).wait()).reason
+
+    async def told(agent):
+        return await (await client.start(agent, "Go.")).result()
 
     async def reply(text, times=1, **options):
         run = await client.start(
@@ -218,6 +282,8 @@ def runs(client, long):
         "branches": lambda: reason("spread", [0] * 30_000),
         "endless branching": lambda: reason("branch", 1),
         "endless delegation": lambda: reason("echo", "Go."),
+        "many calls": lambda: told("swarm"),
+        "long result": lambda: told("dump"),
         "reply": lambda: reply(long),
         "message id": lambda: reply("hi", message_id=long),
         "mail": lambda: reply(long[:50_000], times=10),
@@ -241,9 +307,10 @@ async def main():
     client = await Client.connect(App(agents()))
     await attempt({"the cap itself": lambda: len(bytearray(MEMORY))})
     await attempt(values(client, long, wide))
+    await attempt(cuts(client.app.store, long))
     transport = httpx.ASGITransport(Api(client).server())
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
-        await attempt(requests(http))
+        await attempt(requests(http, client))
     async with client.worker():
         await attempt(runs(client, long))
 
