@@ -62,7 +62,9 @@ class OpenAIChat(OpenAISDK):
         }
 
     def _turns(self, messages: Sequence[Message]) -> Iterable[Json]:
-        return map(self._known_turn, _alternating(messages))
+        for message in _alternating(messages):
+            # To remember a user's turn would keep a second copy of its files.
+            yield self._turn(message) if message.role == "user" else self._known_turn(message)
 
     @cached_property
     def _known_turn(self) -> Callable[[Message], Json]:

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import re
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-from pydantic_core import from_json
+from cachetools import LRUCache, cached
+from pydantic_core import from_json, to_json
 
 from perdure.messages import (
     Attachment,
@@ -130,7 +132,7 @@ def _call_id(id: str, dialect: Dialect) -> str:
     return id if dialect.call_id.fullmatch(id) else _digest(id)[: dialect.minted_id_length]
 
 
-@remembered
+@cached(LRUCache(1024), key=to_json, lock=threading.Lock())  # by content, since a schema is a plain dict
 def _tool(tool: ToolSpec) -> ToolSpec:
     parameters = {"type": "object", "properties": {}} | inline(tool.parameters)
     return tool.model_copy(update={"name": tool_name(tool.name), "parameters": parameters})

@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from dataclasses import replace
 from decimal import Decimal
 from typing import Literal
@@ -314,3 +315,25 @@ async def test_openrouter_gets_streamed_reasoning_back_whole():
 async def test_mistrals_thinking_stays_out_of_the_text():
     parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "ok"}]
     assert (await chat_reply("mistral", {"content": parts})).text == "ok"
+
+
+@pytest.mark.parametrize("provider", validity.MODELS)
+def test_a_schema_that_is_changed_in_place_is_sent_as_it_is_now(provider):
+    spec = ToolSpec(name="go", description="Go.", parameters={"properties": {"city": {"enum": ["Oslo"]}}})
+    model, request = adapter(provider), ask(tools=[spec])
+    assert "Oslo" in json.dumps(model.body(request))
+    spec.parameters["properties"]["city"]["enum"] = ["Lima"]
+    assert "Lima" in json.dumps(model.body(request))
+
+
+@pytest.mark.parametrize("provider", validity.MODELS)
+def test_an_adapter_keeps_no_copy_of_a_file(provider):
+    image = Attachment(media_type="image/png", data="A" * 4_000_000, name="a.png")
+    model, request = adapter(provider), Request(messages=[UserMessage(text="See.", attachments=(image,))])
+    model.body(ask())
+    tracemalloc.start()
+    try:
+        model.body(request)
+        assert tracemalloc.get_traced_memory()[0] < 1_000_000
+    finally:
+        tracemalloc.stop()
