@@ -4,9 +4,8 @@ from typing import Any
 
 from pydantic import ValidationError, create_model
 
-from perdure.agents.arguments import BadArguments, Untitled, exact
+from perdure.agents.arguments import BadArguments, Untitled, exact, tool_spec
 from perdure.agents.shapes import Shape
-from perdure.messages import ToolSpec
 from perdure.text import explain
 
 
@@ -21,9 +20,7 @@ class Answer:
             self._adapter = Shape(create_model("Result", result=(shape.annotation, ...)), "finish").adapter
             schema = self._adapter.json_schema(schema_generator=Untitled)
         self.schema = schema
-        self.finish = ToolSpec(
-            name="finish", description="End this task with its result. Call it alone.", parameters=schema
-        )
+        self.finish = tool_spec("finish", "End this task with its result. Call it alone.", schema)
 
     def example(self, value: Any) -> str:
         valid = self._adapter.validate_python({"result": value} if self._boxed else value)

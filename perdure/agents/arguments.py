@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from perdure.agents.functions import Function
 from perdure.agents.shapes import must_survive
 from perdure.errors import DefinitionError
+from perdure.messages import ToolSpec
 from perdure.text import explain
 
 
@@ -98,6 +99,15 @@ class Untitled(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+
+def tool_spec(name: str, description: str, schema: dict[str, Any]) -> ToolSpec:
+    """Refuses what no request could carry: half of a surrogate pair, or an infinite default."""
+    try:
+        json.dumps([description, schema], allow_nan=False, ensure_ascii=False).encode()
+    except ValueError as error:
+        raise DefinitionError(f"{name} cannot be described to a model. {error}") from None
+    return ToolSpec(name=name, description=description, parameters=schema)
 
 
 def portable_name(name: str) -> str:

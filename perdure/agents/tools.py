@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
-from perdure.agents.arguments import Arguments, TypedArguments, portable_name
+from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.shapes import Shape
 from perdure.errors import DefinitionError
-from perdure.messages import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,11 +38,7 @@ class BaseTool:
     def __init__(self, name: str, description: str, arguments: Arguments) -> None:
         self.name = portable_name(name)
         self.arguments = arguments
-        self.spec = ToolSpec(name=self.name, description=description, parameters=arguments.schema)
-        try:
-            self.spec.model_dump_json()
-        except ValueError as error:
-            raise DefinitionError(f"{self.name} cannot be described to a model. {error}") from None
+        self.spec = tool_spec(self.name, description, arguments.schema)
 
 
 Tools = Iterable[BaseTool | Iterable[BaseTool]]

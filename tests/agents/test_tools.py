@@ -189,3 +189,17 @@ def test_a_tool_that_no_request_could_carry_is_refused_where_it_is_defined(docst
     find.__doc__ = docstring
     with pytest.raises(DefinitionError, match=r"find cannot be described to a model.*surrogates"):
         tool(find)
+
+
+def test_an_infinite_default_is_refused_in_a_tool_and_in_an_output():
+    class Range(BaseModel):
+        most: float = float("inf")
+
+    def find(most: float = float("inf")): ...
+
+    def choose(text: str) -> str: ...
+
+    with pytest.raises(DefinitionError, match=r"find cannot be described to a model\. Out of range"):
+        tool(find)
+    with pytest.raises(DefinitionError, match=r"finish cannot be described to a model\. Out of range"):
+        subtask(output=Range)(choose)
