@@ -38,7 +38,7 @@ class View:
         messages = [*self.messages, *filtered(news, self.memory.filters)]
         shown, pinned = window.over(messages, self.pinned) if window else (messages, 0)
         ids = {message.call_id for message in news if message.role == "tool"}
-        latest = [*self.latest, *news][-LATEST:]
+        latest = _latest([*self.latest, *news])
         is_whole = len(shown) == len(self.messages) + len(news)
         size = self.size + _size(news) if is_whole else _size(max(shown, latest, key=len))
         return View(self.memory, shown, pinned, latest, self.call_ids | ids, size)
@@ -71,6 +71,14 @@ class Views:
         with self._lock:
             self._views[head] = view
         return view
+
+
+def _latest(messages: Sequence[Message]) -> Sequence[Message]:
+    """Never results without the reply that asked for them, by which a repeated call is known."""
+    start = max(len(messages) - LATEST, 0)
+    while start and messages[start].role == "tool":
+        start -= 1
+    return messages[start:]
 
 
 def _size(messages: Sequence[Message]) -> int:

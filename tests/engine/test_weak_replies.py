@@ -86,6 +86,12 @@ def test_the_same_write_does_not_run_a_third_time_in_a_row(perdure, pay, ran):
     assert ran == [1, 1, 2]
 
 
+def test_a_repeated_write_is_seen_after_a_reply_of_a_hundred_calls(perdure, pay, ran):
+    crowded = [*[call("nothing")] * 98, *[call(pay, amount=1)] * 2]
+    perdure.run(agent(tools=[pay]), "go", [crowded, call(pay, amount=1), finish("ok")])
+    assert ran == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("habit", "cause"),
     [(call(look), "keep repeating"), ("I am done.", "finish"), (finish(wrong=1), "result: Field required")],
