@@ -176,7 +176,7 @@ def command_facts():
 
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         main(["--help"])
-    yield from ((f"$ perdure({flag})", "flag") for flag in re.findall(r"--[a-z]+", printed.getvalue()))
+    yield from ((f"$ perdure({flag})", "option") for flag in re.findall(r"--[a-z]+", printed.getvalue()))
     yield from ((f"$ exit code {code.value}", code.name.lower()) for code in Exit)
     for path, arguments in commands():
         yield f"$ {path}", "command"

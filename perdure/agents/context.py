@@ -50,7 +50,7 @@ class Services(Protocol):
     ) -> None: ...
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Context:
     """To try a tool outside a run, make one yourself: `Context(user="ada", idempotency_key="k1")`."""
 

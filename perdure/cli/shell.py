@@ -22,13 +22,14 @@ async def connect() -> Client:
     """A client of the user's app. This starts the embedded Temporal if that is the one to use."""
     app = load_app()
     with importing():
+        from perdure.engine import connection
         from perdure.engine.client import Client
         from perdure.telemetry import configure_telemetry
 
     configure_telemetry()
     _forward_sdk_logs()
     with screen.progress() as progress:
-        return await Client.connect(app, progress)
+        return Client(app, await connection.connect(app, progress))
 
 
 @cache

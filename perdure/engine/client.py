@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from perdure.agents.agent import Agent
-from perdure.embedded.progress import Progress
 from perdure.engine import launch
 from perdure.engine.connection import Connection, connect, describe, search_attributes
 from perdure.engine.data import ENDED, REPLY_LIMIT, Launch, Status, approves
@@ -54,9 +53,9 @@ class Client:
         self._attributes: set[str] | None = None
 
     @classmethod
-    async def connect(cls, app: App, progress: Progress | None = None) -> Client:
+    async def connect(cls, app: App) -> Client:
         """To the Temporal that its own settings name, or else to the embedded one, which this starts."""
-        return cls(app, await connect(app, progress))
+        return cls(app, await connect(app))
 
     def worker(self) -> AbstractAsyncContextManager[None]:
         """Host the app's agents in this process, for the length of an `async with`."""

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from ipaddress import ip_address
 from typing import Any
@@ -26,6 +26,7 @@ class Identity:
     """An operator reaches every user's runs, and may roll them back, resume them and resolve their writes."""
 
     user: str
+    _: KW_ONLY
     operator: bool = False
 
 
