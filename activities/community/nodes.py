@@ -27,7 +27,7 @@ class Message(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_plain_text(cls, given: Any) -> Any:
-        if isinstance(given, str) and re.match(r'\s*\{\s*"', given):
+        if isinstance(given, str) and re.match(r"""\s*\{\s*["']""", given):
             return cls.model_validate_json(given).model_dump()  # so that mistyped JSON is not sent as chat
         return {"message": given} if isinstance(given, str) else given
 

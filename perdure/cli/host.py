@@ -33,7 +33,7 @@ def stop() -> None:
     """Stop it, and the Ollama that Perdure started. Runs and models are kept."""
     from perdure.embedded.ollama import EmbeddedOllama
 
-    screen.say("Stopped Temporal." if _temporal().stop() else "The embedded Temporal was not running.")
+    screen.say("Stopped Temporal." if _temporal().stop() else "This app's Temporal was not running.")
     if EmbeddedOllama().stop():
         screen.say("Stopped Ollama.")
 

@@ -33,6 +33,8 @@ async def show(
         transcript: Add the whole conversation.
         withheld: Add the conversation, with the text that moderation withholds.
     """
+    from perdure.engine.info import WITHHELD
+
     found = await shell.find(run)
     info = await found.show()
     messages = await found.transcript(withheld=withheld) if transcript or withheld else None
@@ -46,7 +48,10 @@ async def show(
         for message in messages:
             _message(message)
     screen.say()
-    words.say_hints([*words.next_steps(info), ("Web UI:", info.url)])
+    hints = words.next_steps(info)
+    if any(message.text == WITHHELD for message in messages or ()):
+        hints.append(("The agent is moderated. For the text:", command("show", info.id, "--withheld")))
+    words.say_hints([*hints, ("Web UI:", info.url)])
 
 
 def _describe(info: RunInfo) -> None:

@@ -7,7 +7,7 @@ ROLES = ("fast", "smart", "reasoning")
 
 HOW_TO_GET_A_MODEL = (
     "Set OPENAI_API_KEY or ANTHROPIC_API_KEY, start Ollama with a model that can call tools, "
-    "or pass --model local."
+    "or start a run with --model local."
 )
 
 _BY_KEY = {

@@ -131,7 +131,9 @@ def test_an_invented_event_is_sent_back_to_the_model(perdure):
 
 
 @pytest.mark.parametrize(
-    "input", ["  ", "x" * 20_001, '{"message": "hi", "persona": "pirate"}', '{"mesage": "hi"'], ids=len
+    "input",
+    ["  ", "x" * 20_001, '{"message": "hi", "persona": "pirate"}', '{"mesage": "hi"', "{'message': 'hi'}"],
+    ids=len,
 )
 async def test_a_wrong_message_is_refused(perdure, input):
     async with perdure.client(community_bot, worker=False) as client:

@@ -9,6 +9,7 @@ import pytest
 from perdure import Agent, Context, Graph, ask_user, node, subtask, write_tool
 from perdure.models import Price
 from perdure.testing import call, finish
+from perdure.toolkits import Moderation
 
 
 @pytest.fixture
@@ -61,6 +62,14 @@ def test_show_gives_the_promised_json(cli, bank, id):
     assert "price unknown" in text
     transcript = cli("show", id, "--json", "--transcript").json["transcript"]
     assert [message["role"] for message in transcript][:3] == ["user", "assistant", "tool"]
+
+
+def test_show_says_how_to_read_a_moderated_transcript(cli, id):
+    cli.use(Agent("helper", moderation=Moderation()), "Good morning.")
+    cli("run", "helper", "Hello", "--id", id)
+    hidden, shown = cli("show", id, "--transcript").out, cli("show", id, "--withheld").out
+    assert ("task: Hello" in hidden, f"show {id} --withheld" in hidden) == (False, True)
+    assert ("task: Hello" in shown, "--withheld" in shown) == (True, False)
 
 
 def test_show_gives_notes_the_transcript_and_the_cost_of_each_call_node_run_and_session(cli, bank, id):
