@@ -118,5 +118,5 @@ def details(result: Result) -> str:
 
 
 def markdown(results: Results) -> str:
-    summary = table(["Measure", "Perdure: median (min to max)", "Must reach", "Aim"], list(targets(results)))
+    summary = table(["Measure", "Perdure: median (min to max)", "Target", "Aim"], list(targets(results)))
     return "\n\n".join([summary, *map(details, results.values())])
