@@ -22,7 +22,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from activities.bank.demo import bank
 from benchmarks.chaos.app import app
 from benchmarks.chaos.faults import APP, KINDS, Faults
-from benchmarks.chaos.judge import CHECKS, violations
+from benchmarks.chaos.judge import CHECKS, cause, violations
 from benchmarks.chaos.outside import Outside, postings
 from benchmarks.chaos.people import Customer
 from perdure.embedded.temporal import EmbeddedTemporal
@@ -86,9 +86,11 @@ def report(customers, faults, seconds, loads):
         for check, how in violations(customer, faults):
             found[check].append(f"{customer.user}: {how}")
     posted = Counter(row.kind == "reversal" for customer in customers for row in postings(customer.user))
+    failures = [each.last.reason for each in customers if each.last and each.last.status == "failed"]
     return {
         "runs": Counter(customer.agent for customer in customers),
         "endings": Counter(customer.last.status if customer.last else "unseen" for customer in customers),
+        "failed because": Counter(map(cause, failures)),
         "faults": dict(sorted(Counter(fault.kind for fault in faults.done).items())),
         "acts": Counter(act for customer in customers for act in customer.acts),
         "pauses": sum(len(customer.pauses) for customer in customers),

@@ -32,6 +32,10 @@ def violations(customer, faults):
     yield from reasons(customer, faults)
 
 
+def cause(reason):
+    return next((words for words in (GIVEN_UP, *CAUSES) if words in reason), reason)
+
+
 def money(customer, rows, undos):
     in_effect = {}
     for row in rows:
