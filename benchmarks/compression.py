@@ -19,7 +19,7 @@ from perdure import App, Compression, Concept, Facts, Summary
 from perdure.errors import ModelError
 from perdure.memory.exchanges import is_summary
 from perdure.memory.history import estimate_tokens
-from perdure.memory.reading import transcribe
+from perdure.memory.transcribe import transcribe
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models import Model, ModelParams, Request, Response
 

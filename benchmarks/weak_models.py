@@ -24,7 +24,7 @@ from perdure import Client
 from perdure.embedded.ollama import EmbeddedOllama, ensure_model
 from perdure.embedded.temporal import EmbeddedTemporal
 from perdure.models import Constrained, Model, ModelParams
-from perdure.models.ollama import Ollama
+from perdure.models.providers.ollama import Ollama
 from perdure.testing import Harness
 from workflows import bank_support as app
 

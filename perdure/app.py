@@ -1,93 +1,15 @@
 """An app: the agents that a worker hosts and a client starts."""
 
-from __future__ import annotations
-
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
-from perdure.agents.agent import Agent
-from perdure.engine.local import local_model
-from perdure.errors import DefinitionError, NotFound
-from perdure.events import Hook
-from perdure.models import registry
-from perdure.models.base import Model
-from perdure.models.prices import Price
-from perdure.models.roles import ROLES, available_roles
-from perdure.settings import Settings
-from perdure.store import Store
-
-if TYPE_CHECKING:
-    from temporalio.converter import PayloadCodec
-
-registry.register("local", local_model, bare=True)
+from perdure.base_app import BaseApp
 
 
-class App:
+class App(BaseApp):
     """Making one connects to nothing: settings are read, and the store opened, when first needed."""
-
-    def __init__(
-        self,
-        agents: Iterable[Agent[Any, Any]],
-        *,
-        models: Mapping[str, str | Model] | None = None,
-        keyless: Model | None = None,
-        prices: Mapping[str, Price] | None = None,
-        hooks: Sequence[Hook] = (),
-        codec: PayloadCodec | None = None,
-        settings: Settings | None = None,
-    ) -> None:
-        """
-        Args:
-            models: What each role means, ahead of what the settings offer.
-            keyless: The model for a role where no key is set and no Ollama runs.
-            prices: For models whose price is unknown or differs.
-            hooks: Told of every event of every run.
-            codec: Encodes all that goes to Temporal.
-        """
-        self.agents: dict[str, Agent[Any, Any]] = {}
-        for agent in agents:
-            if self.agents.setdefault(agent.name, agent) is not agent:
-                raise DefinitionError(f"Two agents are called {agent.name}.")
-        self.models = dict(models or {})
-        self.keyless = keyless
-        self.prices = dict(prices or {})
-        self.hooks = hooks
-        self.codec = codec
-        self.override: Model | None = None  # in place of every model; tests set it
-        if settings:
-            self.settings = settings
-
-    @cached_property
-    def settings(self) -> Settings:
-        return Settings.load()
-
-    @cached_property
-    def store(self) -> Store:
-        return Store(self.settings.store_url)
-
-    def agent(self, name: str) -> Agent[Any, Any]:
-        if name in self.agents:
-            return self.agents[name]
-        close = get_close_matches(name.lower(), self.agents, 1)
-        hint = f"Did you mean {close[0]}? " if close else ""
-        raise NotFound(f"There is no agent {name!r}. {hint}This app has: {', '.join(self.agents) or 'none'}.")
-
-    def hooks_for(self, agent: str) -> list[Hook]:
-        return [*self.hooks, *(self.agents[agent].hooks if agent in self.agents else ())]
-
-    def model(self, declared: str | Model, chosen: str | None = None) -> Model:
-        """The model for a node that declares one, in a run that may have chosen another. This can block."""
-        model = chosen or self.override or self.settings.model or declared
-        is_open_role = isinstance(model, str) and model in ROLES and model not in self.models
-        if is_open_role and self.keyless and model not in available_roles():
-            return self.keyless
-        return registry.resolve(model, self.models)
 
     def host(self) -> None:
         """Run a worker until SIGTERM or Ctrl-C."""
-        from perdure.engine.worker import host_until_stopped
+        from perdure.engine.process import host_until_stopped  # Temporal's SDK is slow to import
 
         asyncio.run(host_until_stopped(self))

@@ -11,12 +11,12 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
 from perdure.agents.context import Context
 from perdure.agents.nodes import Node
 from perdure.agents.strategy import Fanout, Visit
-from perdure.agents.subtasks import AgentTool, Models, Reply
+from perdure.agents.subtasks import AgentTool, ModelCall, Models
 from perdure.agents.tools import Duration, Tools, seconds
 from perdure.errors import DefinitionError
 from perdure.events import Hook
-from perdure.memory.pairs import Retell, retell
 from perdure.memory.policy import Memory
+from perdure.memory.tool_calls import Retell, retell
 from perdure.models.base import Model, ModelParams
 
 In = TypeVar("In")
@@ -102,7 +102,7 @@ class Agent(Generic[In, Out]):
                     f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}."
                 )
         self.name = name
-        self.strategy: Node[In, Out] = strategy or Reply(_as_given, str, name=name, tools=tools)
+        self.strategy: Node[In, Out] = strategy or ModelCall(_as_given, str, name=name, tools=tools)
         if not isinstance(self.strategy, Node):
             raise DefinitionError(f"{name}: its strategy is not a graph or a node. Mark it with @strategy.")
         self.description = options.get("description", "")

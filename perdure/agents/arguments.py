@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError,
 from pydantic.json_schema import GenerateJsonSchema
 
 from perdure.agents.functions import Function
-from perdure.agents.shapes import must_survive
+from perdure.agents.values import must_survive
 from perdure.errors import DefinitionError
 from perdure.messages import ToolSpec
 from perdure.text import explain

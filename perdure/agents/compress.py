@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
+from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
-from perdure.agents.leaves import CodeNode
 from perdure.agents.tools import Duration
 from perdure.errors import DefinitionError
 from perdure.memory.compression import Compression, Summary

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from perdure.agents.shapes import Shape
 from perdure.agents.sizes import TooLarge, within
+from perdure.agents.values import ValueType
 
 if TYPE_CHECKING:
     from perdure.events import EventKind
@@ -29,7 +29,7 @@ class Key(Generic[T]):
 
     def __init__(self, name: str, type: type[T], default: T) -> None:
         self.name = name
-        self.shape: Shape[T] = Shape(type, f"Key {name}")
+        self.shape: ValueType[T] = ValueType(type, f"Key {name}")
         self.default = self.shape.check(default)
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
-from perdure.agents.shapes import Shape
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 
 if TYPE_CHECKING:
     from perdure.agents.context import Context
-    from perdure.agents.strategy import Notebook
+    from perdure.agents.strategy import StrategyStore
     from perdure.agents.tools import BaseTool
     from perdure.memory.history import History
 
@@ -30,8 +30,8 @@ class Node(Generic[I_contra, O_co]):
         if not 0 < len(name) <= NAME_LIMIT or not name.isprintable():
             raise DefinitionError(f"A name has 1 to {NAME_LIMIT} printable characters, unlike {name!r}.")
         self.name = name
-        self.input: Shape[Any] = Shape(input, name)
-        self.output: Shape[Any] = Shape(output, name)
+        self.input: ValueType[Any] = ValueType(input, name)
+        self.output: ValueType[Any] = ValueType(output, name)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {self.input} -> {self.output}>"
@@ -57,7 +57,7 @@ class Node(Generic[I_contra, O_co]):
     def otherwise(self) -> Edges[O_co]:
         return Edges((), self, ())
 
-    def node_at(self, position: str, notebook: Notebook) -> Node[Any, Any] | None:
+    def node_at(self, position: str, store: StrategyStore) -> Node[Any, Any] | None:
         """For a node made of nodes: the one that a run at `position` is in, unless it is gone."""
         return next((node for node in self.parts() if node.name == position), None)
 

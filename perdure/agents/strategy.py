@@ -35,7 +35,7 @@ class Done:
     output: Any
 
 
-class Notebook(Protocol):
+class StrategyStore(Protocol):
     """For a strategy that must remember more than a name: a record's id serves as its position."""
 
     @property
@@ -52,13 +52,13 @@ class Strategy(Node[I_contra, O_co], ABC):
     """Answers "what next?"."""
 
     @abstractmethod
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done: ...
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done: ...
 
     @abstractmethod
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
         """The node at `position` gave `output`."""
 
-    def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
+    def rescue(self, position: str, failure: Fail, store: StrategyStore) -> Visit | Done:
         """The node at `position` failed."""
         raise failure
 

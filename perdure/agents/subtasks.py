@@ -8,14 +8,14 @@ from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import Field
 
-from perdure.agents.answers import Answer
 from perdure.agents.arguments import TypedArguments
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
-from perdure.agents.shapes import Shape
+from perdure.agents.output import OutputParser
 from perdure.agents.strategy import Fanout
 from perdure.agents.tools import BaseTool, Tools, by_name
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen, UserMessage
 from perdure.models.base import Model, ModelParams
@@ -60,7 +60,7 @@ class Subtask(Node[I_contra, O_co]):
         self.requires = [_name(tool) for tool in options.get("requires", ())]
         self.max_calls = {_name(tool): most for tool, most in options.get("max_calls", {}).items()}
         self.patience = options.get("patience", 5)
-        self.answer = Answer(self.output)
+        self.answer = OutputParser(self.output)
         self._validator = Function(options["validator"]) if "validator" in options else None
         self._examples = [self.answer.example(example) for example in options.get("examples", ())]
         self._kits = [each if isinstance(each, Iterable) else [each] for each in options.get("tools", ())]
@@ -97,7 +97,7 @@ class Subtask(Node[I_contra, O_co]):
         return complaint
 
 
-class Reply(Subtask[I_contra, O_co]):
+class ModelCall(Subtask[I_contra, O_co]):
     """Ends at the first reply that calls no tool: text, or JSON in the provider's schema mode."""
 
     ends_with_finish = False
@@ -119,7 +119,7 @@ class Verification(Subtask[In, Verdict[In]]):
         self, prompt: Callable[..., Prompt], *, input: Any = None, **options: Unpack[Options]
     ) -> None:
         super().__init__(prompt, Finding, input=input, **options)
-        self.output = Shape(Verdict.__class_getitem__(self.input.annotation), self.name)
+        self.output = ValueType(Verdict.__class_getitem__(self.input.annotation), self.name)
 
     def conclude(self, input: Any, answer: Any) -> Any:
         return self.output.load({**dict(answer), "input": input})
@@ -157,7 +157,7 @@ def subtask(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorato
 
 def model_call(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorator[Out]:
     """Like `subtask`, but the model's plain reply is the output. Without tools, that takes one call."""
-    return lambda prompt: Reply[Any, Out](prompt, output, **options)
+    return lambda prompt: ModelCall[Any, Out](prompt, output, **options)
 
 
 def verification(**options: Unpack[Options]) -> VerificationDecorator:

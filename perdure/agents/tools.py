@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
-from perdure.agents.shapes import Shape
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 
 P = ParamSpec("P")
@@ -64,7 +64,7 @@ class Tool(BaseTool, Generic[P, R]):
         documented, parameters = self.function.documentation()
         checked = arguments or TypedArguments(self.function, parameters)
         super().__init__(name or self.function.name, description or documented, checked)
-        self.output: Shape[Any] = Shape(self.function.hints.get("return", Any), self.name)
+        self.output: ValueType[Any] = ValueType(self.function.hints.get("return", Any), self.name)
         self.timeout = seconds(timeout)
         self.retries = retries
         self.local = local

@@ -22,38 +22,38 @@ __all__ = ["main"]
 
 COMMANDS = {
     "Talk to an agent": {
-        "talk:run": "Start a run and follow it.",
-        "talk:reply": "Answer a run's question.",
-        "talk:attach": "Follow a run.",
-        "talk:chat": "Hold a conversation that remembers.",
+        "run": "Start a run and follow it.",
+        "reply": "Answer a run's question.",
+        "attach": "Follow a run.",
+        "chat": "Hold a conversation that remembers.",
     },
-    "Look": {
-        "look:show": "A run's state, writes and cost.",
-        "look:list_": "Runs, newest first.",
-        "look:checkpoints": "The points that a run can go back to.",
-        "look:graph": "Draw an agent in Mermaid.",
-        "audit:audit": "What moderation decided.",
+    "Inspect runs": {
+        "show": "A run's state, writes and cost.",
+        "list": "Runs, newest first.",
+        "checkpoints": "The points that a run can go back to.",
+        "graph": "Draw an agent in Mermaid.",
+        "audit": "What moderation decided.",
     },
-    "Steer": {
-        "steer:cancel": "Stop a run and undo its writes.",
-        "steer:resume": "Let a paused run try again.",
-        "steer:resolve": "Settle a write of unknown outcome.",
-        "steer:rollback": "Undo the writes after a checkpoint, and go on from there.",
-        "steer:fork": "Start a new run from a checkpoint.",
-        "schedule:schedule": "Run an agent on a timetable.",
+    "Control runs": {
+        "cancel": "Stop a run and undo its writes.",
+        "resume": "Let a paused run try again.",
+        "resolve": "Settle a write of unknown outcome.",
+        "rollback": "Undo the writes after a checkpoint, and go on from there.",
+        "fork": "Start a new run from a checkpoint.",
+        "schedule": "Run an agent on a timetable.",
     },
     "Host": {
-        "host:worker": "Host the app's agents.",
-        "host:server": "Start, stop or check the embedded Temporal.",
-        "serve:serve": "Offer the agents over HTTP.",
-        "mcp:mcp": "Offer the agents over MCP.",
+        "worker": "Host the app's agents.",
+        "server": "Start, stop or check the embedded Temporal.",
+        "serve": "Offer the agents over HTTP.",
+        "mcp": "Offer the agents over MCP.",
     },
     "Set up and maintain": {
-        "new:new": "Write a new app into a folder.",
-        "doctor:doctor": "Check the setup.",
-        "ingest:ingest": "Add documents for agents to search.",
-        "erase:prune": "Remove old runs from the store.",
-        "erase:forget": "Erase a user's content from the store.",
+        "new": "Write a new app into a folder.",
+        "doctor": "Check the setup.",
+        "ingest": "Add documents for agents to search.",
+        "prune": "Remove old runs from the store.",
+        "forget": "Erase a user's content from the store.",
     },
 }
 
@@ -99,8 +99,9 @@ def _commands() -> cyclopts.App:
     )
     for place, (title, commands) in enumerate(COMMANDS.items()):
         group = Group(title, sort_key=place)
-        for rank, (path, summary) in enumerate(commands.items()):
-            cli.command(f"perdure.cli.{path}", help=summary, group=group, sort_key=rank)
+        for rank, (name, summary) in enumerate(commands.items()):
+            function = "list_" if name == "list" else name
+            cli.command(f"perdure.cli.commands.{name}:{function}", help=summary, group=group, sort_key=rank)
     return cli
 
 

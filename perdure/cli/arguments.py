@@ -14,7 +14,7 @@ from perdure.errors import InputError, NotFound
 
 if TYPE_CHECKING:
     from perdure.agents.agent import Agent
-    from perdure.engine.data import Status
+    from perdure.engine.payloads import Status
 
 
 def _no_flag(type_: object, text: str) -> None:
@@ -29,6 +29,7 @@ User = Annotated[str, Parameter(help="Whom the agent acts for.")]
 ModelName = Annotated[
     str | None, Parameter(help="In place of every model: provider:name, a role, or local (needs no key).")
 ]
+CheckpointNumber = Annotated[int, Parameter(metavar="N", help="The checkpoint's number.")]
 Detach = Annotated[bool, Parameter(help="Print the run's id and return, without following it.")]
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 Limit = Annotated[
@@ -60,7 +61,7 @@ def _plain(word: str) -> str:
 
 
 def status(text: str) -> Status:
-    from perdure.engine.data import Status
+    from perdure.engine.payloads import Status
 
     statuses: dict[str, Status] = {name: name for name in get_args(Status)}
     if found := statuses.get(text.strip().lower().replace("canceled", "cancelled")):

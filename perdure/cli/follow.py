@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from perdure.cli import keyboard, screen, words, workers
-from perdure.cli.feed import Feed
+from perdure.cli import formatting, keyboard, screen, workers
+from perdure.cli.event_printer import EventPrinter
 from perdure.cli.invocation import Exit, command
 from perdure.errors import Unreachable, WrongState
 
 if TYPE_CHECKING:
-    from perdure.engine.handle import Run
-    from perdure.engine.info import QuestionInfo, RunInfo, RunStatus
+    from perdure.engine.client.run import Run
+    from perdure.engine.client.status import QuestionInfo, RunInfo, RunStatus
     from perdure.events import Event
 
 EXITS = {"succeeded": Exit.OK, "waiting": Exit.WAITING, "paused": Exit.WAITING}
@@ -32,13 +32,13 @@ async def follow(run: Run[Any], after: int = 0, *, detach: bool = False) -> Exit
     screen.say(("Run ", "dim"), (run.id, "bold"))
     if has_ended:
         return await Follower(run).to_rest(after)
-    async with workers.working(run.client):
+    async with workers.working(run.connection):
         return await Follower(run).to_rest(after)
 
 
 class Follower:
     def __init__(self, run: Run[Any]) -> None:
-        self.run, self.feed = run, Feed()
+        self.run, self.feed = run, EventPrinter()
         self._open: tuple[QuestionInfo, ...] = ()
         self._answered: set[str] = set()
         self._asking: QuestionInfo | None = None
@@ -53,7 +53,7 @@ class Follower:
         if (info := await self.run.show()).status != "succeeded" or not in_chat:
             return self._conclude(info)
         if info.result != self.feed.said:
-            screen.say(words.value(info.result))
+            screen.say(formatting.value(info.result))
         return Exit.OK
 
     async def _watch(self, after: int = 0) -> None:
@@ -103,7 +103,7 @@ class Follower:
             self._asking = question = unanswered[0]
             self.feed.end_line()
             keyboard.drop_typed_ahead()
-            screen.say((f"? {words.hanging(question.text)}", "bold yellow"))
+            screen.say((f"? {formatting.hanging(question.text)}", "bold yellow"))
             self._typing = asyncio.create_task(
                 keyboard.ask("yes/no> " if question.kind == "approval" else "> ")
             )
@@ -124,7 +124,7 @@ class Follower:
         while True:
             with suppress(Unreachable):
                 return await self.run.reply(text, question_id=question, message_id=id)
-            await asyncio.sleep(workers.LOOKOUT)
+            await asyncio.sleep(workers.WATCH_INTERVAL)
 
     async def _stop_typing(self) -> None:
         if typing := self._typing:
@@ -136,28 +136,28 @@ class Follower:
         screen.say()
         reason = "" if info.status == "paused" and info.reason == self.feed.pause else info.reason
         title = (info.status.capitalize(), f"bold {screen.COLOURS.get(info.status, '')}")
-        cost = f" ({words.cost(info.cost)})" if info.cost.calls else ""
+        cost = f" ({formatting.cost(info.cost)})" if info.cost.calls else ""
         screen.say(title, f": {reason}" if reason else "", (cost, "dim"))
         if info.status == "succeeded":
-            screen.say(words.value(info.result))
+            screen.say(formatting.value(info.result))
         else:
-            screen.table(map(words.write, info.writes), indent=2)
+            screen.table(map(formatting.write, info.writes), indent=2)
         for question in info.questions if len(info.questions) > 1 else ():  # only one has been shown
-            screen.say("  ", words.hanging(words.question(question), 4))
+            screen.say("  ", formatting.hanging(formatting.question(question), 4))
         for text in info.unread if info.has_ended else ():
             screen.say(("Unread: ", "yellow"), text)
-        hints = words.next_steps(info)
-        if info.status == "paused" and self.run.client.is_embedded:
-            hints.append(("Log:", str(workers.log_file(self.run.client))))
-        words.say_hints([*hints, ("Web UI:", info.url)])
+        hints = formatting.next_steps(info)
+        if info.status == "paused" and self.run.connection.is_embedded:
+            hints.append(("Log:", str(workers.log_file(self.run.connection))))
+        formatting.say_hints([*hints, ("Web UI:", info.url)])
         return EXITS.get(info.status, Exit.FAILED)
 
     def _leave(self) -> Exit:
         """After Ctrl-C."""
         run = self.run
-        rests = " It goes on when a worker is up, or you re-attach." if run.client.is_embedded else ""
+        rests = " It goes on when a worker is up, or you re-attach." if run.connection.is_embedded else ""
         screen.say(f"\nLeft {run.id} {'waiting.' if self._asking else f'running.{rests}'}")
-        hints = [words.how_to_reply(run.id, self._asking)] if self._asking else []
+        hints = [formatting.how_to_reply(run.id, self._asking)] if self._asking else []
         hints += [("Re-attach:", command("attach", run.id)), ("Cancel:", command("cancel", run.id))]
-        words.say_hints(hints)
+        formatting.say_hints(hints)
         return Exit.WAITING if self._asking else Exit.INTERRUPTED

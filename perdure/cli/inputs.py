@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
     from perdure.agents.agent import Agent
-    from perdure.agents.shapes import Shape
+    from perdure.agents.values import ValueType
     from perdure.messages import Attachment
 
 
@@ -72,7 +72,7 @@ def json_value(text: str) -> Any:
         raise ValueError(f"it is nested past the limit of {DEPTH} levels") from None
 
 
-def _typed(shape: Shape[Any], data: Any) -> object:
+def _typed(shape: ValueType[Any], data: Any) -> object:
     from pydantic import ValidationError
 
     whole = [data]
@@ -101,7 +101,7 @@ def _respell(whole: list[Any], problem: ErrorDetails) -> None:
         holder[key] = times.dated(text) or text
 
 
-def _ignored(shape: Shape[Any], whole: list[Any], value: object) -> list[str]:
+def _ignored(shape: ValueType[Any], whole: list[Any], value: object) -> list[str]:
     """A misspelt key would leave its field at the default, with no word said."""
     from pydantic import ValidationError
 

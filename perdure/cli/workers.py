@@ -17,35 +17,36 @@ from perdure.cli.invocation import command
 from perdure.errors import PerdureError, Unreachable
 
 if TYPE_CHECKING:
-    from perdure.engine.client import Client
-    from perdure.engine.handle import Run
+    from perdure.engine.client.run import Run
+    from perdure.engine.connection import Connection
 
 LONGEST_POLL = timedelta(seconds=75)
-LOOKOUT = 3  # seconds
+WATCH_INTERVAL = 3  # seconds
 SLOW_STOP = 1.5
 
 
 @asynccontextmanager
-async def working(client: Client) -> AsyncIterator[None]:
+async def working(connection: Connection) -> AsyncIterator[None]:
     """Host a worker if Temporal is the embedded one. If it is not, say so when nobody else does."""
-    lookout = asyncio.create_task(_look_out(client))
+    watching = asyncio.create_task(_watch_workers(connection))
     try:
-        async with _hosting(client) if client.is_embedded else nullcontext():
+        async with _hosting(connection) if connection.is_embedded else nullcontext():
             yield
     finally:
-        lookout.cancel()
+        watching.cancel()
 
 
 @asynccontextmanager
-async def _hosting(client: Client) -> AsyncIterator[None]:
+async def _hosting(connection: Connection) -> AsyncIterator[None]:
+    from perdure.engine.client.client import Client
     from perdure.telemetry import configure_logging
 
-    configure_logging(client.app.settings.log_level, log_file(client))
+    configure_logging(connection.app.settings.log_level, log_file(connection))
     loop, slow = asyncio.get_running_loop(), None
     if (task := asyncio.current_task()) and threading.current_thread() is threading.main_thread():
         loop.add_signal_handler(signal.SIGTERM, task.cancel)  # like Ctrl-C, so that no write is cut short
     try:
-        async with client.worker():
+        async with Client(connection).worker():
             try:
                 yield
             finally:
@@ -56,11 +57,11 @@ async def _hosting(client: Client) -> AsyncIterator[None]:
             slow.cancel()
 
 
-def log_file(client: Client) -> Path:
-    return client.app.settings.home / "worker.log"
+def log_file(connection: Connection) -> Path:
+    return connection.app.settings.home / "worker.log"
 
 
-async def polling(client: Client) -> list[str]:
+async def polling(connection: Connection) -> list[str]:
     """Those that poll the app's queue, each as PID@HOST."""
     import psutil
     from temporalio.api.taskqueue.v1 import TaskQueue
@@ -72,10 +73,10 @@ async def polling(client: Client) -> list[str]:
         pid, _, host = identity.partition("@")
         return host == socket.gethostname() and pid.isdigit() and not psutil.pid_exists(int(pid))
 
-    queue = TaskQueue(name=client.app.settings.task_queue)
-    request = DescribeTaskQueueRequest(namespace=client.temporal.namespace, task_queue=queue)
+    queue = TaskQueue(name=connection.app.settings.task_queue)
+    request = DescribeTaskQueueRequest(namespace=connection.temporal.namespace, task_queue=queue)
     with temporal_errors():
-        described = await client.temporal.workflow_service.describe_task_queue(request)
+        described = await connection.temporal.workflow_service.describe_task_queue(request)
     # Temporal goes on listing a worker for five minutes after its last poll.
     since = datetime.now(UTC) - LONGEST_POLL
     recent = (each.identity for each in described.pollers if each.last_access_time.ToDatetime(UTC) > since)
@@ -85,23 +86,23 @@ async def polling(client: Client) -> list[str]:
 async def warn_if_idle(run: Run[Any]) -> None:
     """For a command that leaves a run with work to do: if no worker is up, say what will carry it on."""
     with suppress(PerdureError):  # only a hint, after the command has done its job
-        if not await polling(run.client):
-            attach = f"{command('attach', run.id)}, or " if run.client.is_embedded else ""
+        if not await polling(run.connection):
+            attach = f"{command('attach', run.id)}, or " if run.connection.is_embedded else ""
             screen.aside(("No worker is up. ", "yellow"), f"It goes on with: {attach}{command('worker')}")
 
 
-async def _look_out(client: Client) -> None:
-    queue, told = client.app.settings.task_queue, ""
+async def _watch_workers(connection: Connection) -> None:
+    queue, told = connection.app.settings.task_queue, ""
     idle = f"No worker polls the queue {queue}, so this waits. Start one with: {command('worker')}"
-    restart = f" Start it again with: {command('server', 'start')}" if client.is_embedded else ""
+    restart = f" Start it again with: {command('server', 'start')}" if connection.is_embedded else ""
     while True:
         try:
-            trouble = "" if await polling(client) or client.is_embedded else idle
+            problem = "" if await polling(connection) or connection.is_embedded else idle
         except Unreachable:
-            trouble = f"Temporal does not answer, so this waits.{restart}"
+            problem = f"Temporal does not answer, so this waits.{restart}"
         except PerdureError:  # this user may not ask
             return
-        if trouble and trouble != told:
-            screen.aside((trouble, "yellow"))
-        told = trouble
-        await asyncio.sleep(LOOKOUT)
+        if problem and problem != told:
+            screen.aside((problem, "yellow"))
+        told = problem
+        await asyncio.sleep(WATCH_INTERVAL)

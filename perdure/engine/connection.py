@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from temporalio.client import Client, WorkflowExecutionDescription
@@ -21,13 +20,11 @@ from temporalio.converter import (
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.base_app import BaseApp
 from perdure.embedded.progress import Progress
 from perdure.embedded.temporal import SEARCH_ATTRIBUTES, EmbeddedTemporal
 from perdure.errors import NotFound, SetupError, Unreachable
 from perdure.text import preview
-
-if TYPE_CHECKING:
-    from perdure.app import App
 
 PASSING = (
     RPCStatusCode.UNAVAILABLE,
@@ -42,6 +39,9 @@ _attributes: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Connection:
+    """An app, and the Temporal that it runs on."""
+
+    app: BaseApp
     temporal: Client
     ui_url: str
     is_embedded: bool = False
@@ -64,7 +64,7 @@ def data_converter(codec: PayloadCodec | None = None) -> DataConverter:
     )
 
 
-async def connect(app: App, progress: Progress | None = None) -> Connection:
+async def connect(app: BaseApp, progress: Progress | None = None) -> Connection:
     try:
         config = ClientConfig.load_client_connect_config()
     except (OSError, RuntimeError, ValueError) as error:
@@ -83,7 +83,7 @@ async def connect(app: App, progress: Progress | None = None) -> Connection:
             f"Temporal does not answer at {config['target_host']}. Start it{secured}, "
             f"or unset TEMPORAL_ADDRESS to use the embedded one. ({preview(str(error), 400)})"
         ) from None
-    return Connection(temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
+    return Connection(app, temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
 
 
 def _usual_ui(address: str) -> str:

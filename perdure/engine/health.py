@@ -7,21 +7,18 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import TYPE_CHECKING
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from perdure.base_app import BaseApp
 from perdure.errors import PerdureError, SetupError
-
-if TYPE_CHECKING:
-    from perdure.app import App
 
 TIMEOUT = 3
 
 
-async def readiness(app: App, temporal: Client) -> tuple[int, str]:
+async def readiness(app: BaseApp, temporal: Client) -> tuple[int, str]:
     """An HTTP status and its reason. Anyone may ask, so the reason names no host."""
     namespace = DescribeNamespaceRequest(namespace=temporal.namespace)
     checks: dict[str, Callable[[], Awaitable[object]]] = {
@@ -37,7 +34,7 @@ async def readiness(app: App, temporal: Client) -> tuple[int, str]:
 
 
 @contextmanager
-def probes(app: App, temporal: Client, stopping: asyncio.Event) -> Iterator[None]:
+def probes(app: BaseApp, temporal: Client, stopping: asyncio.Event) -> Iterator[None]:
     """Answer on threads of their own, so that busy user code does not make the worker look dead."""
     host, port = app.settings.health_host, app.settings.health_port
     if port is None:

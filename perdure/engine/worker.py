@@ -3,49 +3,41 @@
 from __future__ import annotations
 
 import asyncio
-import gc
-import signal
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import Any
 
 import uvloop
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from perdure.base_app import BaseApp
 from perdure.engine.activities.dispatch import HEARTBEAT, Activities
-from perdure.engine.connection import connect
-from perdure.engine.health import probes
-from perdure.engine.host import Host
+from perdure.engine.runtime.host import Host
 from perdure.engine.tracing.meters import watching
 from perdure.engine.workflows.options import STICKY_TIMEOUT
 from perdure.engine.workflows.run import RunWorkflow
 from perdure.engine.workflows.schedule import ScheduleWorkflow
 from perdure.engine.workflows.session import SessionWorkflow
 from perdure.errors import SetupError
-from perdure.settings import load_env_file
-from perdure.telemetry import configure_logging, configure_telemetry, log
 from perdure.text import preview
-
-if TYPE_CHECKING:
-    from perdure.app import App
 
 WORKFLOWS = [RunWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
 
 
-def build(host: Host, temporal: Client) -> Worker:
+def build(host: Host, temporal: Client, more_activities: Sequence[Callable[..., Any]]) -> Worker:
     settings, activities = host.app.settings, Activities(host)
     return Worker(
         temporal,
         task_queue=settings.task_queue,
         build_id=f"perdure-{version('perdure')}",  # or the SDK hashes every module that is loaded
         workflows=WORKFLOWS,
-        activities=[activities.step, activities.open_turn, activities.keep_appointment],
+        activities=[activities.step, *more_activities],
         workflow_runner=UnsandboxedWorkflowRunner(),  # no user code runs in a workflow
         sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
@@ -54,7 +46,9 @@ def build(host: Host, temporal: Client) -> Worker:
 
 
 @asynccontextmanager
-async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
+async def hosting(
+    app: BaseApp, temporal: Client, more_activities: Sequence[Callable[..., Any]]
+) -> AsyncIterator[None]:
     """A worker on a thread of its own. Leaving lets the steps in flight finish, within the grace period."""
     user_loop, owner = asyncio.get_running_loop(), asyncio.current_task()
     stop: Future[None] = Future()
@@ -66,7 +60,7 @@ async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
         host = Host(app, user_loop)
         host.keep(host.serve_hooks())
-        async with build(host, temporal):
+        async with build(host, temporal, more_activities):
             with watching(temporal, app.settings.task_queue):
                 await asyncio.wrap_future(stop)
         await host.drain_hooks()
@@ -85,22 +79,3 @@ async def hosting(app: App, temporal: Client) -> AsyncIterator[None]:
     finally:
         stop.set_result(None)
         await asyncio.wrap_future(stopped)
-
-
-async def host_until_stopped(app: App) -> None:
-    load_env_file()
-    configure_logging(app.settings.log_level)
-    configure_telemetry()
-    await asyncio.to_thread(app.store.runs.get, "")  # a store that is wrong stops the worker now
-    connection, stop = await connect(app), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    settings = app.settings
-    gc.freeze()  # what imports made lives for ever, so collections need not search it
-    with probes(app, connection.temporal, stop):
-        async with hosting(app, connection.temporal):
-            log.info(
-                "worker started", queue=settings.task_queue, agents=list(app.agents), ui=connection.ui_url
-            )
-            await stop.wait()
-            log.info("worker stopping", grace=settings.shutdown_grace)

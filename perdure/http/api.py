@@ -12,9 +12,9 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 
 from perdure.agents.agent import Agent
-from perdure.app import App
-from perdure.engine.client import Client
-from perdure.engine.handle import Run
+from perdure.base_app import BaseApp
+from perdure.engine.client.client import Client
+from perdure.engine.client.run import Run
 from perdure.engine.health import readiness
 from perdure.errors import InputError, NotFound, Unreachable, WrongState
 from perdure.http import agents, events, operators, runs
@@ -42,14 +42,18 @@ class Api:
     """Routes added to `router` are authenticated and limited like its own."""
 
     def __init__(
-        self, app: App | Client, *, authenticate: Authenticator | None = None, limits: Limits | None = None
+        self,
+        app: BaseApp | Client,
+        *,
+        authenticate: Authenticator | None = None,
+        limits: Limits | None = None,
     ) -> None:
         """
         Args:
             app: Connected to on the first request, unless a client of it is given.
             authenticate: By default JWTs if a PERDURE_JWT_ variable is set, and else this machine alone.
         """
-        self.app: App = app.app if isinstance(app, Client) else app
+        self.app: BaseApp = app.app if isinstance(app, Client) else app
         self.connected = app if isinstance(app, Client) else None
         self.authenticate = authenticate or BearerJWT.from_env() or this_machine
         limits = limits or Limits.load()

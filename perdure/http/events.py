@@ -8,7 +8,7 @@ from fastapi import Depends, Header, Query, Response
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from perdure.engine.handle import Run
+from perdure.engine.client.run import Run
 from perdure.events import Event
 from perdure.http.auth import Identity
 from perdure.http.guard import Caller

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from opentelemetry import propagate, trace
 
-from perdure.engine.launch import checked
+from perdure.engine.client.starting import checked
 from perdure.errors import InputError, NotFound, PerdureError, WrongState
 from perdure.http.auth import Authenticator, Identity, unauthorized
 from perdure.http.limits import Allowance

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from perdure.engine.info import RunInfo, WriteInfo
+from perdure.engine.client.status import RunInfo, WriteInfo
 from perdure.http.guard import Operator
 from perdure.http.schemas import Resolution, Rollback, RunView, Wait
 

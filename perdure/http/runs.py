@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import HTTPException, Query
 
-from perdure.engine.data import Status
-from perdure.engine.info import only_question, open_question
-from perdure.engine.launch import NAME_LIMIT
+from perdure.engine.client.starting import NAME_LIMIT
+from perdure.engine.client.status import only_question, open_question
+from perdure.engine.payloads import Status
 from perdure.errors import WrongState
 from perdure.http.guard import Caller, IdempotencyKey
 from perdure.http.schemas import Approval, Reply, RunView, Wait, view

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Generic, TypeVar
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StringConstraints
 
-from perdure.engine.data import REPLY_LIMIT
-from perdure.engine.info import RunStatus
-from perdure.engine.operations import Verdict
+from perdure.engine.client.operations import Verdict
+from perdure.engine.client.status import RunStatus
+from perdure.engine.payloads import REPLY_LIMIT
 from perdure.events import Event
 from perdure.http.auth import Identity
 

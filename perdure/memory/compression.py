@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from perdure.errors import DefinitionError, ModelError
 from perdure.memory.exchanges import HEADING, exchanges, task, unanswered
-from perdure.memory.reading import indented, read, transcribe
+from perdure.memory.transcribe import indented, read, transcribe
 from perdure.messages import Message, UserMessage
 from perdure.models.base import Model, ModelParams, Request
 

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from perdure.errors import DefinitionError
 from perdure.memory.compression import Compression
-from perdure.memory.reading import read, transcribe
+from perdure.memory.transcribe import read, transcribe
 from perdure.messages import Message
 from perdure.models.base import Model
-from perdure.models.structured import structured
+from perdure.models.structured_output import structured
 
 FIND = "Find these facts in the transcript above. Copy them exactly, and leave empty what it does not tell."
 

@@ -13,8 +13,8 @@ from cachetools import LRUCache
 
 from perdure.memory.exchanges import is_task
 from perdure.memory.history import estimate_tokens
-from perdure.memory.pairs import paired
 from perdure.memory.policy import Memory
+from perdure.memory.tool_calls import paired
 from perdure.memory.window import filtered
 from perdure.messages import Message
 from perdure.store.content import Link, Recap

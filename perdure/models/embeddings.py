@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from perdure.errors import ModelError, ModelUnavailable, SetupError, missing_extra
-from perdure.models.failures import Rejection
+from perdure.models.providers.errors import Rejection
 from perdure.text import preview
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class OnnxEmbedder(Embedder):
 class OpenAIEmbedder(Embedder):
     def __init__(self, model: str = "text-embedding-3-small", **options: Any) -> None:
         """`options` are those of the chat model: `base_url` and `api_key`."""
-        from perdure.models.services import OpenAIService
+        from perdure.models.providers.openai_services import OpenAIService
 
         self._service = OpenAIService(model, **options)
         self.name = self._service.name

@@ -14,15 +14,15 @@ from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
 
 # Named by path, so that an SDK is imported only when its provider is first used.
 _providers: dict[str, str | Callable[[str], Model]] = {
-    "openai": "perdure.models.openai:OpenAI",
-    "openai-chat": "perdure.models.chat:OpenAIChat",
-    "anthropic": "perdure.models.anthropic:Anthropic",
-    "ollama": "perdure.models.ollama:Ollama",
-    "gemini": "perdure.models.presets:Gemini",
-    "openrouter": "perdure.models.presets:OpenRouter",
-    "deepseek": "perdure.models.presets:DeepSeek",
-    "mistral": "perdure.models.presets:Mistral",
-    "bedrock": "perdure.models.bedrock:Bedrock",
+    "openai": "perdure.models.providers.openai:OpenAI",
+    "openai-chat": "perdure.models.providers.openai_chat:OpenAIChat",
+    "anthropic": "perdure.models.providers.anthropic:Anthropic",
+    "ollama": "perdure.models.providers.ollama:Ollama",
+    "gemini": "perdure.models.providers.presets:Gemini",
+    "openrouter": "perdure.models.providers.presets:OpenRouter",
+    "deepseek": "perdure.models.providers.presets:DeepSeek",
+    "mistral": "perdure.models.providers.presets:Mistral",
+    "bedrock": "perdure.models.providers.bedrock:Bedrock",
 }
 _bare: set[str] = set()
 _models: dict[tuple[str, str], Model] = {}

@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from perdure.errors import DefinitionError, InvalidOutput, ModelUnavailable
 from perdure.messages import Usage
 from perdure.models.base import Model, Request, Response
+from perdure.models.concurrency import slot
 from perdure.models.registry import Wrapper
-from perdure.models.slots import slot
-from perdure.models.structured import Structured, structured
+from perdure.models.structured_output import Structured, structured
 from perdure.telemetry import log
 from perdure.text import encodable
 

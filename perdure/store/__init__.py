@@ -4,8 +4,8 @@ from perdure.store.charges import Charges
 from perdure.store.checkpoints import Checkpoints
 from perdure.store.content import Content
 from perdure.store.database import Database
+from perdure.store.events import EventLog
 from perdure.store.journal import Journal
-from perdure.store.log import EventLog
 from perdure.store.memories import Memories
 from perdure.store.runs import Runs
 

@@ -22,7 +22,7 @@ class Checkpoint(Frozen):
     state: JsonValue = Field(default=None, exclude=True, repr=False)
 
 
-class Point(NamedTuple):
+class NewCheckpoint(NamedTuple):
     """A checkpoint that has yet to be saved."""
 
     node: str
@@ -43,7 +43,7 @@ class Checkpoints:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def reach(self, locked: Locked, step: int, point: Point | None = None) -> bool:
+    def reach(self, locked: Locked, step: int, point: NewCheckpoint | None = None) -> bool:
         """A step has one checkpoint, however often it is tried. False if a later step has saved its own."""
         run = {"run": locked.run.uuid}
         found = execute(locked.connection, _LAST, run)

@@ -24,7 +24,7 @@ UNSETTLED = ("started", "unknown")
 TO_UNDO = ("done", *UNSETTLED)
 
 
-class Receipt(Frozen):
+class CallResult(Frozen):
     """All that one call of a tool gave."""
 
     result: JsonValue = None
@@ -46,7 +46,7 @@ class Write(Frozen):
     state: WriteState = "started"
     attempt: int = 1
     in_doubt: bool = False  # an earlier attempt may have landed
-    receipt: Receipt | None = None
+    receipt: CallResult | None = None
     revoked_at: int | None = None  # the step at which the run decided to take it back
 
 
@@ -86,7 +86,9 @@ class Journal:
             return self._set(locked, write, state="started", **again), True
         return write, False
 
-    def land(self, locked: Locked, mine: Write, receipt: Receipt, idempotent: bool) -> tuple[Write, Landing]:
+    def land(
+        self, locked: Locked, mine: Write, receipt: CallResult, idempotent: bool
+    ) -> tuple[Write, Landing]:
         """The attempt `mine` has taken effect."""
         write = self.get(locked, mine.step) or mine
         same_effect = (idempotent and write.idempotent) or write.attempt == mine.attempt
@@ -102,7 +104,7 @@ class Journal:
             self._add(locked, write.model_copy(update=extra))
         return write, Landing.EXTRA
 
-    def refuse(self, locked: Locked, mine: Write, receipt: Receipt) -> Write:
+    def refuse(self, locked: Locked, mine: Write, receipt: CallResult) -> Write:
         """The attempt `mine` changed nothing, which says nothing of other attempts."""
         write = self.get(locked, mine.step) or mine
         if write.state in UNSETTLED and write.attempt == mine.attempt and not write.in_doubt:
@@ -115,7 +117,9 @@ class Journal:
         is_current = write.state == "started" and write.attempt == mine.attempt
         return self._set(locked, write, state="unknown") if is_current else write
 
-    def mark(self, locked: Locked, write: Write, state: WriteState, receipt: Receipt | None = None) -> Write:
+    def mark(
+        self, locked: Locked, write: Write, state: WriteState, receipt: CallResult | None = None
+    ) -> Write:
         """Record an undo, or an operator's word."""
         return self._set(locked, write, state=state, receipt=receipt or write.receipt)
 

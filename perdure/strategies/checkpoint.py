@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
+from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
-from perdure.agents.leaves import CodeNode
 from perdure.agents.nodes import Node
 from perdure.errors import DefinitionError
 

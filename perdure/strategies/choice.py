@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar, overload
 
+from perdure.agents.basic_nodes import Ask
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
-from perdure.agents.leaves import Ask
 from perdure.agents.nodes import Edges, Node
-from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.strategy import Done, StrategyStore, Visit
 from perdure.agents.tools import Duration
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen
-from perdure.strategies.records import Stateful
+from perdure.strategies.stateful import Stateful
 
 In = TypeVar("In")
 
@@ -48,20 +48,20 @@ class Choice(Stateful[In, Chosen[In], In]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [self._ask]
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self._put("", input, notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self._put("", input, store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        _, input = self.recall(position, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        _, input = self.recall(position, store)
         option = self._meant_by(_plain(output))
         if option is None and not (self._free_text and output.strip()):
-            return self._put("That is not one of the options. ", input, notebook)
+            return self._put("That is not one of the options. ", input, store)
         return Done(Chosen(option=option, text=output, input=input))
 
-    def _put(self, preface: str, input: In, notebook: Notebook) -> Visit:
-        question = self._question(notebook.ctx, {self._parameter: input})
+    def _put(self, preface: str, input: In, store: StrategyStore) -> Visit:
+        question = self._question(store.ctx, {self._parameter: input})
         more = ", or in your own words" if self._free_text else ""
-        return self.visit(self._ask, f"{preface}{question} ({self._menu}{more})", input, notebook)
+        return self.visit(self._ask, f"{preface}{question} ({self._menu}{more})", input, store)
 
     @property
     def _menu(self) -> str:

@@ -18,12 +18,12 @@ from cachetools import LRUCache
 
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
-from perdure.agents.strategy import Done, Notebook, Strategy, Visit
+from perdure.agents.strategy import Done, Strategy, StrategyStore, Visit
 from perdure.agents.tools import BaseTool
 from perdure.errors import DefinitionError, Fail
-from perdure.strategies.mentions import mentioned
-from perdure.strategies.records import load
+from perdure.strategies.referenced_nodes import referenced_nodes
 from perdure.strategies.rerun import Body, Rerun
+from perdure.strategies.stateful import load
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -52,38 +52,38 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
     @cached_property
     def _parts(self) -> list[Node[Any, Any]]:
         toolkits = (each if isinstance(each, Iterable) else [each] for each in self._uses)
-        return mentioned(self._function, *chain.from_iterable(toolkits))
+        return referenced_nodes(self._function, *chain.from_iterable(toolkits))
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts
 
-    def node_at(self, position: str, notebook: Notebook) -> Node[Any, Any]:
+    def node_at(self, position: str, store: StrategyStore) -> Node[Any, Any]:
         with self._lock:
             if node := self._nodes_at.get(position):
                 return node
-        with self._rerun(position, notebook) as rerun:
+        with self._rerun(position, store) as rerun:
             self._remember(position, rerun.node)
             return rerun.node
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        position = notebook.write(self.input.dump(input))
-        with self._rerun(position, notebook) as rerun:
-            return self._decide(rerun, position, notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        position = store.write(self.input.dump(input))
+        with self._rerun(position, store) as rerun:
+            return self._decide(rerun, position, store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        node = self.node_at(position, notebook)
-        return self._after(position, {"output": node.output.dump(output)}, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        node = self.node_at(position, store)
+        return self._after(position, {"output": node.output.dump(output)}, store)
 
-    def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
-        return self._after(position, {"failure": str(failure)}, notebook)
+    def rescue(self, position: str, failure: Fail, store: StrategyStore) -> Visit | Done:
+        return self._after(position, {"failure": str(failure)}, store)
 
-    def _after(self, position: str, ending: dict[str, Any], notebook: Notebook) -> Visit | Done:
-        with self._rerun(position, notebook) as rerun:
+    def _after(self, position: str, ending: dict[str, Any], store: StrategyStore) -> Visit | Done:
+        with self._rerun(position, store) as rerun:
             rerun.resume(ending)
-            return self._decide(rerun, notebook.write(ending, position), notebook)
+            return self._decide(rerun, store.write(ending, position), store)
 
-    def _decide(self, rerun: Rerun, position: str, notebook: Notebook) -> Visit | Done:
-        decision = rerun.decision(position, notebook)
+    def _decide(self, rerun: Rerun, position: str, store: StrategyStore) -> Visit | Done:
+        decision = rerun.decision(position, store)
         if isinstance(decision, Visit):
             self._remember(decision.position, decision.node)
         return decision
@@ -93,10 +93,10 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
             self._nodes_at[position] = node
 
     @contextmanager
-    def _rerun(self, position: str, notebook: Notebook) -> Iterator[Rerun]:
-        records: list[Any] = notebook.read(position)
+    def _rerun(self, position: str, store: StrategyStore) -> Iterator[Rerun]:
+        records: list[Any] = store.read(position)
         input = load(self.input, records[0], f"input of {self.name}")
-        with closing(Rerun(self.name, self._function, input, notebook)) as rerun:
+        with closing(Rerun(self.name, self._function, input, store)) as rerun:
             rerun.resume(None)
             for index, record in enumerate(records[1:]):
                 if index % 2:

@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar, overload
 from pydantic import BaseModel, Field
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.strategy import Done, StrategyStore, Visit
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
 from perdure.strategies.parts import distinct
-from perdure.strategies.records import Stateful, dump
-from perdure.strategies.search import Conditions, Goal, Move, NoPlan, cheapest_plan
+from perdure.strategies.search import Conditions, Goal, NoPlan, Transition, cheapest_plan
+from perdure.strategies.stateful import Stateful, dump
 
 S = TypeVar("S", bound=BaseModel)
 In = TypeVar("In")
@@ -24,7 +24,7 @@ Out = TypeVar("Out")
 @dataclass(frozen=True)
 class Action(Generic[S]):
     node: Node[Any, Any]
-    move: Move[S]
+    move: Transition[S]
     input: Callable[[S], Any]
     update: Callable[[S, Any], S]
     attempts: int
@@ -97,7 +97,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         distinct([*self.parts(), node], self.name)
         if node.name in self._actions:
             raise DefinitionError(f'{self.name} already has the action {node.name}. Use .named("...").')
-        move = Move(
+        move = Transition(
             node.name,
             self._conditions({} if needs is None else needs),
             expect if callable(expect) else self._setter(expect, node.name),
@@ -124,11 +124,11 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [action.node for action in self._actions.values()]
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self._next(Situation(state=input), notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self._next(Situation(state=input), store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        name, before = self.recall(position, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        name, before = self.recall(position, store)
         action, idle, dropped = self._actions[name], dict(before.idle), dict(before.dropped)
         updated = action.update(before.state.model_copy(deep=True), output)
         state = self.input.load(dump(self.input, updated, f"state after {name}"))
@@ -136,22 +136,22 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
             idle[name] = idle.get(name, 0) + 1
             if idle[name] >= action.attempts:
                 dropped[name] = "changed nothing"
-        return self._next(Situation(state=state, idle=idle, dropped=dropped), notebook)
+        return self._next(Situation(state=state, idle=idle, dropped=dropped), store)
 
-    def rescue(self, position: str, failure: Fail, notebook: Notebook) -> Visit | Done:
-        name, before = self.recall(position, notebook)
+    def rescue(self, position: str, failure: Fail, store: StrategyStore) -> Visit | Done:
+        name, before = self.recall(position, store)
         if not self._actions[name].optional:
             raise failure
         dropped = before.dropped | {name: f"failed ({str(failure).rstrip('.')})"}
-        return self._next(before.model_copy(update={"dropped": dropped}), notebook)
+        return self._next(before.model_copy(update={"dropped": dropped}), store)
 
-    def _next(self, now: Situation[S], notebook: Notebook) -> Visit | Done:
+    def _next(self, now: Situation[S], store: StrategyStore) -> Visit | Done:
         plan = self._plan(now)
         if not plan:
             return Done(now.state)
-        notebook.ctx.note(f"Plan: {' > '.join(plan)}")
+        store.ctx.note(f"Plan: {' > '.join(plan)}")
         action = self._actions[plan[0]]
-        return self.visit(action.node, action.input(now.state), now, notebook)
+        return self.visit(action.node, action.input(now.state), now, store)
 
     def _plan(self, now: Situation[S]) -> list[str]:
         moves = [action.move for name, action in self._actions.items() if name not in now.dropped]

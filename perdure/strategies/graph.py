@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Never, TypeVar
 
 from perdure.agents.nodes import Edge, Edges, Node
-from perdure.agents.strategy import Done, Notebook, Strategy, Visit
+from perdure.agents.strategy import Done, Strategy, StrategyStore, Visit
 from perdure.errors import DefinitionError
 
 In = TypeVar("In")
@@ -71,12 +71,12 @@ class Graph(Strategy[In, Out]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [node for node in self.nodes.values() if node not in (self.start, self.finish)]
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self.proceed("start", input, notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self.proceed("start", input, store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
         for edge in self.edges[position]:
-            taken, value = edge.carry(output, notebook.ctx)
+            taken, value = edge.carry(output, store.ctx)
             if taken:
                 target = edge.target
                 return Done(value) if target is self.finish else Visit(target, value, target.name)

@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar, Unpack, overload
 from pydantic import Field
 
 from perdure.agents.context import Context
-from perdure.agents.shapes import Shape
 from perdure.agents.subtasks import Options, Prompt, Subtask, Verdict
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen
 
@@ -33,7 +33,7 @@ class Judge(Subtask[T, Judgement[T]]):
         super().__init__(prompt, Marks, **options)
         if not 0 <= pass_mark <= TOP_SCORE:
             raise DefinitionError(f"{self.name}: scores run from 0 to {TOP_SCORE}, unlike {pass_mark}.")
-        self.output = Shape(Judgement.__class_getitem__(self.input.annotation), self.name)
+        self.output = ValueType(Judgement.__class_getitem__(self.input.annotation), self.name)
         self._pass_mark = pass_mark
 
     def conclude(self, input: Any, answer: Any) -> Any:

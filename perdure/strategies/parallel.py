@@ -10,8 +10,8 @@ from typing import Any, TypeVar, Union, overload
 
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
-from perdure.agents.shapes import Shape
 from perdure.agents.strategy import Fanout, Visit
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError, Fail
 from perdure.strategies.parts import distinct
 
@@ -76,7 +76,7 @@ class Branches(Fanout[I_contra, O_co]):
 
     def _giving(self, output: Any, merge: Callable[[Any], Any]) -> Node[I_contra, Any]:
         twin = copy.copy(self)
-        twin.output, twin._merge = Shape(output, self.name), merge
+        twin.output, twin._merge = ValueType(output, self.name), merge
         return twin
 
     def _returned_by(self, function: Callable[..., Any]) -> Any:

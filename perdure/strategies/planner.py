@@ -8,13 +8,13 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from pydantic import Field
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.strategy import Done, StrategyStore, Visit
 from perdure.agents.subtasks import Models, Subtask, Verdict
 from perdure.agents.tools import Tools
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
 from perdure.strategies.parts import distinct, tools_of
-from perdure.strategies.records import Stateful
+from perdure.strategies.stateful import Stateful
 from perdure.text import preview
 
 Out = TypeVar("Out")
@@ -83,40 +83,40 @@ class Planner(Stateful[str, Out, Work]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self._replan(Work(plan=Plan(goal=input)), notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self._replan(Work(plan=Plan(goal=input)), store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        name, work = self.recall(position, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        name, work = self.recall(position, store)
         plan = work.plan
         if name == self._answer.name:
             return Done(output)
         if name == self._execute.name:
             done = (*plan.done, StepResult(step=plan.steps[0], result=output))
-            return self._replan(Work(plan=Plan(goal=plan.goal, done=done, steps=plan.steps[1:])), notebook)
+            return self._replan(Work(plan=Plan(goal=plan.goal, done=done, steps=plan.steps[1:])), store)
         if name == self._plan.name:
-            return self._review(work, plan.model_copy(update={"steps": tuple(output.steps)}), notebook)
+            return self._review(work, plan.model_copy(update={"steps": tuple(output.steps)}), store)
         if output.successful:
-            return self._follow(plan, notebook)
+            return self._follow(plan, store)
         if len(work.objections) + 1 >= self._max_objections:
             raise Fail(f"{self.name} found no plan that {name} accepts: {output.feedback}")
-        return self._replan(Work(plan=plan, objections=(*work.objections, output.feedback)), notebook)
+        return self._replan(Work(plan=plan, objections=(*work.objections, output.feedback)), store)
 
-    def _replan(self, work: Work, notebook: Notebook) -> Visit:
-        return self.visit(self._plan, work, work, notebook)
+    def _replan(self, work: Work, store: StrategyStore) -> Visit:
+        return self.visit(self._plan, work, work, store)
 
-    def _review(self, before: Work, plan: Plan, notebook: Notebook) -> Visit:
+    def _review(self, before: Work, plan: Plan, store: StrategyStore) -> Visit:
         done = [f"[x] {preview(each.step, NOTED)}" for each in plan.done[-3:]]
         left = [f"[ ] {preview(step, NOTED)}" for step in plan.steps]
-        notebook.ctx.note("\n".join([f"Plan ({len(plan.done)} done, {len(left)} left):", *done, *left]))
+        store.ctx.note("\n".join([f"Plan ({len(plan.done)} done, {len(left)} left):", *done, *left]))
         was_accepted = plan == before.plan and plan.done and not before.objections
         if self._critic and not was_accepted:
-            return self.visit(self._critic, plan, Work(plan=plan, objections=before.objections), notebook)
-        return self._follow(plan, notebook)
+            return self.visit(self._critic, plan, Work(plan=plan, objections=before.objections), store)
+        return self._follow(plan, store)
 
-    def _follow(self, plan: Plan, notebook: Notebook) -> Visit:
+    def _follow(self, plan: Plan, store: StrategyStore) -> Visit:
         node: Node[Plan, Any] = self._execute if plan.steps else self._answer
-        return self.visit(node, plan, Work(plan=plan), notebook)
+        return self.visit(node, plan, Work(plan=plan), store)
 
     def _planning(self, work: Work) -> str:
         objections = "".join(f"\n\nA plan was turned down: {objection}" for objection in work.objections)

@@ -8,12 +8,12 @@ from typing import Any, TypeVar, overload
 from pydantic import Field
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, Notebook, Visit
-from perdure.agents.subtasks import Models, Reply, Subtask
+from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.subtasks import ModelCall, Models, Subtask
 from perdure.agents.tools import Tools
 from perdure.messages import Frozen
 from perdure.strategies.parts import tools_of
-from perdure.strategies.records import Stateful
+from perdure.strategies.stateful import Stateful
 
 Out = TypeVar("Out")
 
@@ -39,26 +39,26 @@ class ReAct(Stateful[str, Out, str]):
     ) -> None:
         """`reasoner` is the model for the reasoning, if that is not `model`."""
         super().__init__(name, str, output, str)
-        self._act = Reply[str, str](_act, str, name="act", tools=tools, model=model)
+        self._act = ModelCall[str, str](_act, str, name="act", tools=tools, model=model)
         self._reason = Subtask[str, Thought](self._reasoning, Thought, name="reason", model=reasoner or model)
         self._answer = Subtask[str, Out](_answer, output, name="answer", model=model)
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [self._reason, self._act, self._answer]
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self.visit(self._reason, input, input, notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self.visit(self._reason, input, input, store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        name, task = self.recall(position, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        name, task = self.recall(position, store)
         if name == self._answer.name:
             return Done(output)
         if name == self._act.name:
-            return self.begin(task, notebook)
-        notebook.ctx.note(f"Thought: {output.reasoning}")
+            return self.begin(task, store)
+        store.ctx.note(f"Thought: {output.reasoning}")
         if output.action.strip():
-            return self.visit(self._act, output.action, task, notebook)
-        return self.visit(self._answer, task, task, notebook)
+            return self.visit(self._act, output.action, task, store)
+        return self.visit(self._answer, task, task, store)
 
     def _reasoning(self, task: str) -> str:
         return f"The task: {task}\n\nThink about what to do next, but do not do it yet.{tools_of(self._act)}"

@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from perdure.agents.leaves import ToolNode
+from perdure.agents.basic_nodes import ToolNode
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.strategy import Done, StrategyStore, Visit
 from perdure.errors import DefinitionError, Fail
-from perdure.strategies.records import dump, load
-from perdure.strategies.steps import Steps, Wish
+from perdure.strategies.stateful import dump, load
+from perdure.strategies.steps import StepRequest, Steps
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -23,15 +23,15 @@ CLEANUPS = 100  # steps that `finally` blocks may ask for while a re-run is put 
 class Rerun:
     """Drives the function by hand: there is no event loop."""
 
-    def __init__(self, name: str, function: Body[Any, Any], input: Any, notebook: Notebook) -> None:
+    def __init__(self, name: str, function: Body[Any, Any], input: Any, store: StrategyStore) -> None:
         self._name = name
         self._notes: list[str] = []  # made since the last step ended
-        self._coroutine = function(Steps(notebook.ctx.user, notebook.ctx.session, self._notes), input)
-        self._now: Wish | Done | Fail = Done(None)
+        self._coroutine = function(Steps(store.ctx.user, store.ctx.session, self._notes), input)
+        self._now: StepRequest | Done | Fail = Done(None)
 
     @property
     def node(self) -> Node[Any, Any]:
-        assert isinstance(self._now, Wish)
+        assert isinstance(self._now, StepRequest)
         return self._now.node
 
     def resume(self, ending: dict[str, Any] | None) -> None:
@@ -54,16 +54,16 @@ class Rerun:
                 raise
             raise self._not_a_step() from error
         else:
-            if not isinstance(awaited, Wish):
+            if not isinstance(awaited, StepRequest):
                 raise self._not_a_step()
             self._now = awaited
 
     def expect(self, number: int, name: str, input: Any) -> None:
         """Check that the function wishes for the step that it took before."""
         match self._now:
-            case Wish(node, given) if node.name == name and _same(node, given, input):
+            case StepRequest(node, given) if node.name == name and _same(node, given, input):
                 return
-            case Wish(node):
+            case StepRequest(node):
                 now = "gives it another input" if node.name == name else f"asks for {node.name}"
             case _:
                 now = "ends before it"
@@ -73,9 +73,9 @@ class Rerun:
             "The clock, chance and I/O belong in a @node."
         )
 
-    def decision(self, position: str, notebook: Notebook) -> Visit | Done:
+    def decision(self, position: str, store: StrategyStore) -> Visit | Done:
         for note in self._notes:
-            notebook.ctx.note(note)
+            store.ctx.note(note)
         if isinstance(self._now, Fail):
             raise self._now
         if isinstance(self._now, Done):
@@ -83,7 +83,7 @@ class Rerun:
         node = self._now.node
         input = dump(node.input, self._now.input, f"input of {node.name}")
         # From the dump, since a `finally` block may yet change the object.
-        return Visit(node, input, notebook.write({"node": node.name, "input": input}, position))
+        return Visit(node, input, store.write({"node": node.name, "input": input}, position))
 
     def close(self) -> None:
         # Not coroutine.close(), which objects to a `finally` block that awaits a step.

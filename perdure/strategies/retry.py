@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, overload
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, Notebook, Visit
+from perdure.agents.strategy import Done, StrategyStore, Visit
 from perdure.agents.subtasks import Verdict
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
 from perdure.strategies.parts import distinct
-from perdure.strategies.records import Stateful
+from perdure.strategies.stateful import Stateful
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -71,15 +71,15 @@ class Retry(Stateful[In, Out, Attempt[In]]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts
 
-    def begin(self, input: Any, notebook: Notebook) -> Visit | Done:
-        return self.visit(self._node, input, Attempt(input=input, number=1), notebook)
+    def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
+        return self.visit(self._node, input, Attempt(input=input, number=1), store)
 
-    def proceed(self, position: str, output: Any, notebook: Notebook) -> Visit | Done:
-        name, attempt = self.recall(position, notebook)
+    def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
+        name, attempt = self.recall(position, store)
         if name != self._node.name:
             output, complaint = output.input, None if output.successful else output.feedback
         elif isinstance(self._check, Node):
-            return self.visit(self._check, output, attempt, notebook)
+            return self.visit(self._check, output, attempt, store)
         else:
             complaint = self._check(output)
         if complaint is None:
@@ -91,7 +91,7 @@ class Retry(Stateful[In, Out, Attempt[In]]):
         if attempt.number >= self._attempts:
             raise Fail(f"{self._node.name} was still not right at attempt {attempt.number}: {complaint}")
         again = attempt.model_copy(update={"number": attempt.number + 1}, deep=True)
-        return self.visit(self._node, self._amend(attempt.input, complaint), again, notebook)
+        return self.visit(self._node, self._amend(attempt.input, complaint), again, store)
 
 
 def _append(text: str, feedback: str) -> str:

@@ -19,7 +19,7 @@ Conditions = Mapping[str, Callable[[S], object]]
 
 
 @dataclass(frozen=True)
-class Move(Generic[S]):
+class Transition(Generic[S]):
     name: str
     needs: Conditions[S]
     effect: Callable[[S], S]
@@ -36,7 +36,7 @@ class NoPlan(Exception):
     """Says what is missing."""
 
 
-def cheapest_plan(start: S, moves: Sequence[Move[S]], goal: Goal[S], max_states: int) -> list[str]:
+def cheapest_plan(start: S, moves: Sequence[Transition[S]], goal: Goal[S], max_states: int) -> list[str]:
     order = count()  # breaks ties, so that every worker finds the same plan
     costs = {_key(start): 0.0}
     came_by: dict[Hashable, tuple[Hashable, str]] = {}
@@ -67,7 +67,7 @@ def cheapest_plan(start: S, moves: Sequence[Move[S]], goal: Goal[S], max_states:
     raise NoPlan(" ".join([*limit, f"Missing: {', '.join(missing)}.", *blocked]))
 
 
-def _take(move: Move[S], state: S, spent: float) -> tuple[S, float]:
+def _take(move: Transition[S], state: S, spent: float) -> tuple[S, float]:
     cost = move.cost(state)
     if not cost >= 0:
         raise DefinitionError(f"The cost of {move.name} must be zero or more, not {cost}.")

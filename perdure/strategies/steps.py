@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
+from perdure.agents.basic_nodes import Ask, Sleep, ToolNode
 from perdure.agents.context import Context
-from perdure.agents.leaves import Ask, Sleep, ToolNode
 from perdure.agents.nodes import Node
 from perdure.agents.tools import Duration, Tool
 from perdure.errors import DefinitionError
@@ -27,13 +27,13 @@ _checkpoint = lru_cache(256)(checkpoint)
 
 
 @dataclass(frozen=True)
-class Wish:
+class StepRequest:
     """Awaiting it hands a node and its input to whoever drives the function."""
 
     node: Node[Any, Any]
     input: Any
 
-    def __await__(self) -> Generator[Wish, Any, Any]:
+    def __await__(self) -> Generator[StepRequest, Any, Any]:
         return (yield self)
 
 
@@ -47,7 +47,7 @@ class Steps:
 
     async def run(self, node: Node[In, Out], input: In) -> Out:
         """Run any node. If it fails, this raises its `Fail`."""
-        output: Out = await Wish(must_be_node(node, "steps.run"), input)
+        output: Out = await StepRequest(must_be_node(node, "steps.run"), input)
         return output
 
     @overload
@@ -76,7 +76,7 @@ class Steps:
         named = dict(zip(tool.function.parameters, args, strict=False))
         if len(named) < len(args) or named.keys() & kwargs.keys():
             raise DefinitionError(f"steps.call: {tool.name} takes ({', '.join(tool.function.parameters)}).")
-        return await Wish(_tool_node(tool), named | kwargs)
+        return await StepRequest(_tool_node(tool), named | kwargs)
 
     async def ask(self, question: str, *, timeout: Duration | None = None) -> str:
         """The user's answer. If `timeout` passes first, this raises `Fail`."""
@@ -88,7 +88,7 @@ class Steps:
 
     async def checkpoint(self, label: str) -> None:
         """Label this point, to roll back or fork to."""
-        await Wish(_checkpoint(label, bool), True)
+        await StepRequest(_checkpoint(label, bool), True)
 
     def note(self, text: str) -> None:
         """Add a line to the run's events, once."""

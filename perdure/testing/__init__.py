@@ -1,16 +1,6 @@
 """Testing agents: a scripted model, and the pytest fixture `perdure`, which runs them on a real Temporal."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from perdure._lazy import lazily
-
-if TYPE_CHECKING:
-    from perdure.testing.crashes import crash_at_every_step
-    from perdure.testing.harness import Harness
-    from perdure.testing.scripted import ScriptedModel, call, finish, say
-else:
-    __getattr__, __dir__ = lazily(__name__)
-
-__all__ = [
-    "Harness", "ScriptedModel", "call", "crash_at_every_step", "finish", "say",
-]  # fmt: skip
+# An SDK takes up to a second to import, so each name in `__init__.pyi` is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,11 +19,11 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
-from perdure.engine.activities import think
-from perdure.engine.activities.trouble import Retry
-from perdure.engine.client import Client
-from perdure.engine.handle import Run
-from perdure.engine.info import RunInfo
+from perdure.engine.activities import model as model_activity
+from perdure.engine.client.client import Client
+from perdure.engine.client.run import Run
+from perdure.engine.client.status import RunInfo
+from perdure.engine.runtime.errors import RetryStep
 from perdure.models.base import Model, Request, Response
 from perdure.store.runs import Locked
 from perdure.testing.harness import DEADLINE, Harness
@@ -58,7 +58,7 @@ def crash_at_every_step(
         replies: Answer the run's questions. If it asks more, it is cancelled, which tests its undos.
     """
 
-    async def attempt(client: Client, point: Point | None, ending: str | None) -> tuple[Trial, RunInfo]:
+    async def attempt(client: Client, point: CrashPoint | None, ending: str | None) -> tuple[Trial, RunInfo]:
         setup()
         trial = Trial(client, point, model)
         try:
@@ -85,7 +85,7 @@ def crash_at_every_step(
     return asyncio.run(attempt_all())
 
 
-class Point(NamedTuple):
+class CrashPoint(NamedTuple):
     step: str
     activity: str
     transaction: int
@@ -95,7 +95,7 @@ class Point(NamedTuple):
         return f"{self.activity} (step {self.step}), {self.moment}"
 
 
-class Crash(ApplicationError, Retry):
+class Crash(ApplicationError, RetryStep):
     def __init__(self) -> None:
         soon, quiet = timedelta(milliseconds=1), ApplicationErrorCategory.BENIGN
         super().__init__("A test crashed this attempt.", next_retry_delay=soon, category=quiet)
@@ -106,19 +106,19 @@ class Trial:
     """One run, with at most one crash."""
 
     client: Client
-    point: Point | None
+    point: CrashPoint | None
     script: Script | None
     dead: tuple[str, str, int] | None = None  # the attempt that crashed
     transactions: Counter[tuple[str, str]] = field(default_factory=Counter)
     lost: dict[str, JsonValue] = field(default_factory=dict)  # the result that the crash kept from the store
 
-    def points(self) -> Iterator[Point]:
+    def points(self) -> Iterator[CrashPoint]:
         """A step that stores only once has done nothing before its effect, so it has no such point."""
         for (step, name), count in self.transactions.items():
             if count > 1:
-                yield Point(step, name, 1, BEFORE)
-            yield Point(step, name, min(count, 2), UNSTORED)
-            yield Point(step, name, count, UNREPORTED)
+                yield CrashPoint(step, name, 1, BEFORE)
+            yield CrashPoint(step, name, min(count, 2), UNSTORED)
+            yield CrashPoint(step, name, count, UNREPORTED)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -150,8 +150,8 @@ class Trial:
         with (
             patch.object(app.store.runs, "lock", lock),
             # A model's step stores by the clock too, which would give each run other points.
-            patch.object(think, "INTERVAL", DEADLINE),
-            patch.object(think, "QUICK", 0),
+            patch.object(model_activity, "INTERVAL", DEADLINE),
+            patch.object(model_activity, "QUICK", 0),
         ):
             yield
 

@@ -13,9 +13,9 @@ from temporalio.client import Client as Temporal
 from perdure.agents.agent import Agent
 from perdure.app import App
 from perdure.embedded.temporal import Endpoint
-from perdure.engine.client import Client
+from perdure.engine.client.client import Client
+from perdure.engine.client.status import RunInfo
 from perdure.engine.connection import Connection, data_converter
-from perdure.engine.info import RunInfo
 from perdure.errors import RunError
 from perdure.settings import Settings
 from perdure.store import Store
@@ -72,7 +72,7 @@ class Harness:
         """A client of an app, or of some agents, with a worker. `model` stands in for every model."""
         app = self.app(*agents, model=model, **settings)
         temporal = await Temporal.connect(self.endpoint.address, data_converter=data_converter(app.codec))
-        client = Client(app, Connection(temporal, self.endpoint.ui_url))
+        client = Client(Connection(app, temporal, self.endpoint.ui_url))
         try:
             async with client.worker() if worker else nullcontext():
                 yield client

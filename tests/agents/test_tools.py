@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from perdure import Agent, Context, subtask, tool, write_tool
 from perdure.agents.arguments import BadArguments, portable_name
-from perdure.agents.shapes import Shape
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError, RunError
 from perdure.testing import call
 
@@ -176,10 +176,10 @@ def test_a_value_that_the_store_would_hand_back_as_another_is_refused():
     with pytest.raises(DefinitionError, match="result with a secret"):
         send.undo(lambda result: None)
     with pytest.raises(DefinitionError, match="holds a secret"):
-        Shape(dict[str, SecretStr], "node").check({"token": SecretStr("abc")})
+        ValueType(dict[str, SecretStr], "node").check({"token": SecretStr("abc")})
     with pytest.raises(DefinitionError, match="a Rejected would be read back as a Approved"):
-        Shape(list[Approved | Rejected], "node").check([Rejected(n=1)])
-    assert sorted(Shape(set[int], "node").check({8, 0, 16})) == [0, 8, 16]
+        ValueType(list[Approved | Rejected], "node").check([Rejected(n=1)])
+    assert sorted(ValueType(set[int], "node").check({8, 0, 16})) == [0, 8, 16]
 
 
 @pytest.mark.parametrize("docstring", ["Find \ud800.", "Find.\n\nArgs:\n    name: Half of \ud800.\n"])

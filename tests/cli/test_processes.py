@@ -139,7 +139,7 @@ def test_the_main_job_runs_from_any_folder_and_finds_its_dispute_the_second_time
 
 
 def test_help_imports_no_sdk():
-    names = [path.split(":")[1].rstrip("_") for group in COMMANDS.values() for path in group]
+    names = [name for group in COMMANDS.values() for name in group]
     script = f"""
 import sys
 from perdure.cli import main

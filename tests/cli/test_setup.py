@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from perdure.cli.new import PARTS
+from perdure.cli.commands.new import PARTS
 from perdure.embedded import programs, temporal
 
 ROOT = Path(__file__).parents[2]

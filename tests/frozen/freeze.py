@@ -19,9 +19,9 @@ from perdure import Agent, App, Budget, Client, Sleep
 from perdure.embedded.temporal import EmbeddedTemporal
 from perdure.engine.connection import Connection
 from perdure.testing import Harness, ScriptedModel, call
-from tests.durability.clerk import clerk
-from tests.durability.kit import reaches, reset
-from tests.durability.world import World
+from tests.engine.durability.clerk import clerk
+from tests.engine.durability.kit import reaches, reset
+from tests.engine.durability.world import World
 from tests.fixtures.workers import eventually
 
 HERE = Path(__file__).parent
@@ -101,10 +101,10 @@ async def freeze(folder):
             # The usual identity holds this machine's name.
             converter = usual.temporal.data_converter
             temporal = await Temporal.connect(endpoint.address, identity="frozen", data_converter=converter)
-            client = Client(usual.app, Connection(temporal, ""))
+            client = Client(Connection(usual.app, temporal, ""))
             short = harness.app(app, task_queue="frozen", history_events=10)
             async with client.worker():
-                await live_through(client, Client(short, Connection(temporal, "")))
+                await live_through(client, Client(Connection(short, temporal, "")))
                 await asyncio.sleep(3)  # Temporal's list of workflows lags
             short.store.close()
             executions = sorted([e async for e in temporal.list_workflows()], key=lambda e: e.start_time)

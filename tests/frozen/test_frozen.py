@@ -14,8 +14,8 @@ from temporalio.workflow import NondeterminismError
 
 from perdure.engine.connection import data_converter
 from perdure.engine.worker import WORKFLOWS
-from tests.durability.kit import reaches, results, states
-from tests.durability.world import World
+from tests.engine.durability.kit import reaches, results, states
+from tests.engine.durability.world import World
 from tests.frozen.freeze import HERE, app
 
 
@@ -61,7 +61,7 @@ async def test_a_change_to_the_workflow_would_be_noticed(histories, monkeypatch)
     async def skip(actor, move):
         return ()
 
-    monkeypatch.setattr("perdure.engine.workflows.actions.Actor.perform", skip)
+    monkeypatch.setattr("perdure.engine.workflows.executor.ActionExecutor.perform", skip)
     with pytest.raises(NondeterminismError):
         await replay(histories[:1])
 

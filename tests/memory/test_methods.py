@@ -10,7 +10,7 @@ from perdure import Concept, Facts, Memory, Summary, compress
 from perdure.errors import ContextOverflow, DefinitionError, ModelError
 from perdure.memory.exchanges import HEADING
 from perdure.memory.history import estimate_tokens
-from perdure.memory.pairs import paired
+from perdure.memory.tool_calls import paired
 from perdure.messages import UserMessage
 from perdure.models import Response
 from perdure.testing import call, say

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from perdure import Concept, Facts, Memory, Summary, Window
-from perdure.memory.pairs import paired, retold
+from perdure.memory.tool_calls import paired, retold
 from perdure.messages import Attachment, ToolResult, ToolSpec, UserMessage
 from perdure.models import Request
 from tests.memory.kit import Scribe, select, task

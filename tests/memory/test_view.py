@@ -6,14 +6,14 @@ from perdure.memory.view import Views
 from perdure.messages import UserMessage
 from perdure.store import Store
 from perdure.store.content import Recap
-from perdure.store.draft import Draft
+from perdure.store.unit_of_work import UnitOfWork
 from tests.memory.kit import exchange, select, task
 from tests.memory.test_property import any_memory
 
 
 class Transcript:
     def __init__(self):
-        self.draft, self.head, self.read = Draft(Store("sqlite://"), "run"), None, 0
+        self.draft, self.head, self.read = UnitOfWork(Store("sqlite://"), "run"), None, 0
 
     def add(self, *entries):
         for entry in entries:

@@ -5,7 +5,7 @@ import pytest
 from perdure import Memory, Summary, Window
 from perdure.errors import DefinitionError
 from perdure.memory.history import estimate_tokens
-from perdure.memory.pairs import paired
+from perdure.memory.tool_calls import paired
 from perdure.messages import Attachment, ToolResult, UserMessage
 from tests.memory.kit import Scribe, exchange, select, task, texts, work
 

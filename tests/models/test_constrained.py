@@ -6,11 +6,11 @@ import jsonschema
 import pytest
 
 from perdure.errors import DefinitionError
-from perdure.memory.pairs import retold
+from perdure.memory.tool_calls import retold
 from perdure.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
 from perdure.models.base import Model, ModelParams, Request, Response
-from perdure.models.constrained import NONE, Constrained
-from perdure.models.ollama import Ollama
+from perdure.models.constrained.model import NONE, Constrained
+from perdure.models.providers.ollama import Ollama
 
 
 def spec(name, optional=(), **properties):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from perdure.errors import ModelUnavailable
 from perdure.messages import AssistantMessage, Attachment, ToolCall, ToolResult, ToolSpec, UserMessage
 from perdure.models import ModelParams, Request, schemas
-from perdure.models.portable import Dialect, portable
+from perdure.models.providers.portable import Dialect, portable
 from tests.models import validity
 from tests.models.kit import BALANCE, ask, results
 from tests.models.server import PROVIDERS, MockProvider, Say, Status, reply_from, stream

@@ -4,8 +4,8 @@ from uuid import uuid4
 import pytest
 
 from perdure.store import Store, tables
-from perdure.store.draft import Draft
 from perdure.store.runs import RunRecord
+from perdure.store.unit_of_work import UnitOfWork
 
 SERVERS = [pytest.param(name, marks=pytest.mark.servers) for name in ("postgres", "mysql")]
 
@@ -44,7 +44,7 @@ def store(kind, urls, request):
 def new_run(store):
     def create(id=None, *, text="input", **fields):
         uuid = uuid4().hex
-        draft = Draft(store, uuid)
+        draft = UnitOfWork(store, uuid)
         head = draft.append(None, text)
         usual = {"agent": "a", "user": "ada", "created_at": datetime.now(UTC), "head": head}
         return draft.create(RunRecord(uuid=uuid, id=id or uuid, input=draft.put(text), **usual | fields))

@@ -14,11 +14,11 @@ from perdure.events import Event
 from perdure.messages import Usage, UserMessage
 from perdure.store import Store, cleanup, tables
 from perdure.store.charges import Charge, Cost
-from perdure.store.checkpoints import Point
+from perdure.store.checkpoints import NewCheckpoint
 from perdure.store.content import Content, Recap
-from perdure.store.draft import Draft
-from perdure.store.journal import Receipt, Write
+from perdure.store.journal import CallResult, Write
 from perdure.store.migrations import VERSION_TABLE
+from perdure.store.unit_of_work import UnitOfWork
 from tests.store.conftest import SERVERS
 
 NOW = datetime.now(UTC)
@@ -73,7 +73,7 @@ def test_an_id_belongs_to_the_first_run_and_names_differ_by_case(store, new_run)
 
 
 def test_a_long_transcript_comes_back_whole_and_branches_share_their_start(store, new_run):
-    draft, heads = Draft(store, new_run().uuid), [None]
+    draft, heads = UnitOfWork(store, new_run().uuid), [None]
     texts = [AWKWARD, "x" * 10_000_000, *map(str, range(1200))]
     for text in texts:
         heads.append(draft.append(heads[-1], UserMessage(text=text)))
@@ -87,7 +87,7 @@ def test_a_long_transcript_comes_back_whole_and_branches_share_their_start(store
 
 
 def test_a_recap_hides_what_came_before_from_models_but_not_from_the_transcript(store, new_run):
-    draft, head = Draft(store, new_run().uuid), None
+    draft, head = UnitOfWork(store, new_run().uuid), None
     for entry in (
         UserMessage(text="old"),
         Recap(messages=(UserMessage(text="short"),)),
@@ -102,10 +102,12 @@ def test_a_recap_hides_what_came_before_from_models_but_not_from_the_transcript(
 def test_a_step_that_is_repeated_stores_nothing_twice(store, new_run):
     run, counts, told = new_run(), [], []
     for _ in range(2):
-        draft = Draft(store, run.uuid)
+        draft = UnitOfWork(store, run.uuid)
         draft.append(None, UserMessage(text="same"))
         draft.events.append(event("1", AWKWARD))
-        told += draft.commit(lambda locked: store.checkpoints.reach(locked, 1, Point("node", None, {})))[1]
+        told += draft.commit(
+            lambda locked: store.checkpoints.reach(locked, 1, NewCheckpoint("node", None, {}))
+        )[1]
         counts.append(rows_of(store, run.uuid))
     assert counts[0] == counts[1]
     assert told == store.events.after(run.uuid)
@@ -114,11 +116,11 @@ def test_a_step_that_is_repeated_stores_nothing_twice(store, new_run):
 
 def test_a_commit_that_fails_stores_nothing_and_can_be_made_again(store, new_run):
     run = new_run()
-    draft = Draft(store, run.uuid)
+    draft = UnitOfWork(store, run.uuid)
     draft.events.append(event("1"))
 
     def fail(locked):
-        store.checkpoints.reach(locked, 1, Point("node", None, {}))
+        store.checkpoints.reach(locked, 1, NewCheckpoint("node", None, {}))
         draft.events.append(event("2"))
         raise RuntimeError
 
@@ -131,7 +133,7 @@ def test_a_commit_that_fails_stores_nothing_and_can_be_made_again(store, new_run
 @pytest.mark.parametrize("kind", SERVERS)
 def test_a_connection_that_is_cut_inside_a_commit_is_an_outage_and_loses_nothing(store, new_run, kind):
     run = new_run()
-    draft = Draft(store, run.uuid)
+    draft = UnitOfWork(store, run.uuid)
     draft.events.append(event("1"))
     own, end = {
         "postgres": ("SELECT pg_backend_pid()", "SELECT pg_terminate_backend({}, 5000)"),
@@ -152,7 +154,7 @@ def test_a_connection_that_is_cut_inside_a_commit_is_an_outage_and_loses_nothing
 def test_a_row_that_the_database_refuses_is_no_outage(store, new_run):
     run = new_run()
     with pytest.raises(SetupError, match="cannot be used"):
-        Draft(store, run.uuid).commit(lambda locked: locked.update(step=None))
+        UnitOfWork(store, run.uuid).commit(lambda locked: locked.update(step=None))
 
 
 def test_concurrent_steps_get_one_order_and_one_of_them_may_make_a_write(store, new_run):
@@ -160,7 +162,7 @@ def test_concurrent_steps_get_one_order_and_one_of_them_may_make_a_write(store, 
     intent = Write(step="1", root_step=1, tool="pay", place="p", arguments={"to": AWKWARD}, idempotent=False)
 
     def step(number):
-        draft = Draft(store, run.uuid)
+        draft = UnitOfWork(store, run.uuid)
         draft.events.append(event(str(number)))
         return draft.commit(lambda locked: store.journal.begin(locked, intent, False))[0]
 
@@ -169,7 +171,7 @@ def test_concurrent_steps_get_one_order_and_one_of_them_may_make_a_write(store, 
     (mine,) = [write for write, may_call in begun if may_call]
     assert len({event.number for event in store.events.after(run.uuid)}) == 16
     with store.runs.lock(run.uuid) as locked:
-        store.journal.land(locked, mine, Receipt(result=AWKWARD), False)
+        store.journal.land(locked, mine, CallResult(result=AWKWARD), False)
     (write,) = store.journal.of(run.uuid)
     assert (write.state, write.arguments, write.receipt.result) == ("done", {"to": AWKWARD}, AWKWARD)
 
@@ -178,7 +180,7 @@ def test_checkpoints_are_filtered_by_node_label_and_time(store, new_run):
     run = new_run()
     for step, node, label in [(1, "plan", None), (4, "act", "paid"), (9, "act", None)]:
         with store.runs.lock(run.uuid) as locked:
-            store.checkpoints.reach(locked, step, Point(node, label, {"step": step}))
+            store.checkpoints.reach(locked, step, NewCheckpoint(node, label, {"step": step}))
 
     def numbers(**filters):
         return [checkpoint.number for checkpoint in store.checkpoints.of(run.uuid, **filters)]
@@ -191,7 +193,7 @@ def test_checkpoints_are_filtered_by_node_label_and_time(store, new_run):
 
 def test_costs_add_up_exactly_and_one_unknown_price_makes_a_sum_unknown(store, new_run):
     run = new_run(session="s")
-    draft, usage = Draft(store, run.uuid), Usage(model="m", input_tokens=10, output_tokens=1)
+    draft, usage = UnitOfWork(store, run.uuid), Usage(model="m", input_tokens=10, output_tokens=1)
     for node, dollars in [("a", "0.000000001"), ("a", "0.1"), ("b", None)]:
         draft.charges.append(Charge(at=NOW, step="1", node=node, usage=usage, dollars=dollars))
     commit(draft)

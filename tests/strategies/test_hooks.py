@@ -2,7 +2,7 @@ import asyncio
 import threading
 
 from perdure import Agent, App, each, node, tool
-from perdure.engine import host
+from perdure.engine.runtime import host
 from perdure.testing import call
 from tests.fixtures.workers import eventually
 

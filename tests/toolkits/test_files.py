@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from perdure import Context, Fail, ToolError
 from perdure.errors import DefinitionError
 from perdure.store import Store, cleanup, tables
-from perdure.store.draft import Draft
 from perdure.store.runs import RunRecord
+from perdure.store.unit_of_work import UnitOfWork
 from perdure.toolkits import files_undo
 from perdure.toolkits.files import Files
 from perdure.toolkits.workspace import Workspace
@@ -34,7 +34,7 @@ def store():
 def step(store):
     """Makes the Context of a new step of one run."""
     id = f"run{next(KEYS)}"
-    Draft(store, id).create(
+    UnitOfWork(store, id).create(
         RunRecord(uuid=id, id=id, agent="a", user=id, input="", created_at=datetime.now(UTC))
     )
     engine = SimpleNamespace(store=store)

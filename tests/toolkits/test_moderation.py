@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from perdure import Agent, Ask, Graph, ask_user, model_call, node, tool
 from perdure.errors import DefinitionError, ModelError, ModelUnavailable, RunError, SetupError
-from perdure.models.ollama import Ollama
+from perdure.models.providers.ollama import Ollama
 from perdure.testing import ScriptedModel, call, say
 from perdure.toolkits.moderation import Assessment, LlamaGuard, Moderation, Moderator, OpenAIModerator, Rules
 from perdure.toolkits.moderation import audit as audit_log

@@ -6,18 +6,18 @@ from typing import Any
 
 from perdure.agents.agent import Budget
 from perdure.agents.strategy import Fanout, Visit
-from perdure.engine.activities.stack import Stack, read, write
-from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Halt, Pause
-from perdure.engine.activities.turns import SUMMARY
-from perdure.engine.data import Action, Move, Outcome, State
+from perdure.engine.activities.actions import SUMMARY
+from perdure.engine.payloads import Action, NextActions, Outcome, State
+from perdure.engine.runtime.errors import Halt, Pause
+from perdure.engine.runtime.stack import Stack, read, write
+from perdure.engine.runtime.step import Step
 
 BRANCHES = 10_000
 NESTING = 16  # ends a function that branches into itself for ever
 BATCH = 200  # the root can continue-as-new between batches, which keeps its history short
 
 
-def join(step: Step, outcomes: Sequence[Outcome]) -> Move | Outcome:
+def join(step: Step, outcomes: Sequence[Outcome]) -> NextActions | Outcome:
     """Note the outputs of a `Fanout`'s last batch. Then open the next, or merge them all."""
     fanout, frame = step.stack.top(Fanout), step.stack[-1].frame  # type: ignore[type-abstract]
     input = read(step.draft, fanout.input, frame.input, f"input of {fanout.name}")
@@ -39,7 +39,7 @@ def join(step: Step, outcomes: Sequence[Outcome]) -> Move | Outcome:
         actions = [branch(step, step.stack, fanout, visit, step.later(n)) for n, visit in enumerate(batch, 1)]
         position = step.write([visit.position for visit in batch], position)
         step.update(place=step.stack.at(position).save(step.draft))
-        return Move(state=step.state, actions=tuple(actions), at_once=fanout.limit)
+        return NextActions(state=step.state, actions=tuple(actions), at_once=fanout.limit)
     outputs = [
         read(step.draft, visit.node.output, ref, f"output of {visit.node.name}")
         for visit, ref in zip(visits, refs, strict=True)

@@ -2,12 +2,12 @@
 
 import json
 
-from perdure.engine.activities.step import Step
-from perdure.engine.threads import in_thread
+from perdure.engine.runtime.step import Step
+from perdure.engine.runtime.threads import in_thread
 from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
-from perdure.memory.pairs import paired
+from perdure.memory.tool_calls import paired
 from perdure.memory.window import filtered
 from perdure.models.base import Model
 from perdure.store.content import Recap

@@ -10,20 +10,16 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from perdure.agents.tools import WriteTool
-from perdure.engine.activities.calls import find_tool, run_node, run_read
-from perdure.engine.activities.endings import close, unwind
+from perdure.engine.activities.close import close, unwind
+from perdure.engine.activities.model import think
 from perdure.engine.activities.route import route
-from perdure.engine.activities.step import REASON, Step
-from perdure.engine.activities.think import think
-from perdure.engine.activities.trouble import Pause, Reset, Retry, describe
+from perdure.engine.activities.tool import find_tool, run_node, run_read
 from perdure.engine.activities.undo import undo
 from perdure.engine.activities.writes import run_write
-from perdure.engine.client import Client
-from perdure.engine.connection import Connection
-from perdure.engine.data import Appointment, Job, Launch, Outcome
-from perdure.engine.host import Host
-from perdure.engine.launch import open_turn
-from perdure.engine.schedules import PREFIX
+from perdure.engine.payloads import Outcome, StepInput
+from perdure.engine.runtime.errors import Pause, Reset, RetryStep, describe
+from perdure.engine.runtime.host import Host
+from perdure.engine.runtime.step import REASON, Step
 from perdure.engine.tracing.steps import observed, timed
 from perdure.engine.workflows.options import PAUSE, RESET
 from perdure.errors import ModelUnavailable, NotFound, PerdureError, Unreachable
@@ -61,7 +57,7 @@ class Activities:
 
     @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> Frozen:
-        job: Job = activity.payload_converter().from_payload(args[0].payload, Job)
+        job: StepInput = activity.payload_converter().from_payload(args[0].payload, StepInput)
         beating = asyncio.create_task(_beat())
         try:
             result = await self._take(job)
@@ -78,7 +74,7 @@ class Activities:
             raise result
         return result
 
-    async def _take(self, job: Job) -> Frozen | ApplicationError:
+    async def _take(self, job: StepInput) -> Frozen | ApplicationError:
         run = await self._host.run(job.run)
         if run is None:
             raise NotFound(
@@ -92,17 +88,6 @@ class Activities:
             except Reset:
                 return ApplicationError("The run was reset.", type=RESET, non_retryable=True)
 
-    @activity.defn(name="open_turn")
-    async def open_turn(self, run: str) -> Launch | None:
-        return await open_turn(self._host.app, activity.client(), run, activity.info().workflow_id or "")
-
-    @activity.defn(name="keep_appointment")
-    async def keep_appointment(self, appointment: Appointment) -> str:
-        client = Client(self._host.app, Connection(activity.client(), ui_url=""))
-        id = (activity.info().workflow_id or "").removeprefix(PREFIX)
-        options = appointment.model_dump(include={"user", "session", "model"})
-        return (await client.start(appointment.agent, appointment.input, id=id, **options)).id
-
 
 async def _attempt(step: Step) -> Frozen | ApplicationError:
     try:
@@ -115,9 +100,9 @@ async def _attempt(step: Step) -> Frozen | ApplicationError:
 
 
 async def _trouble(step: Step, error: Exception) -> ApplicationError:
-    is_passing = isinstance(error, Retry | ModelUnavailable)
+    is_passing = isinstance(error, RetryStep | ModelUnavailable)
     reason = describe(error, f"Code around {step.node or step.run.agent}")
-    if cause := error.__cause__ if isinstance(error, Pause | Retry | PerdureError) else error:
+    if cause := error.__cause__ if isinstance(error, Pause | RetryStep | PerdureError) else error:
         log.warning("user code failed", node=step.node, exc_info=cause)
     # What the step meant to do has not happened; what it streamed, screened and spent has.
     step.draft.events[:] = [event for event in step.draft.events if event.kind in KEPT]

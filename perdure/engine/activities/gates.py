@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Literal
 
 from perdure.agents.agent import Agent
-from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Halt
+from perdure.engine.runtime.errors import Halt
+from perdure.engine.runtime.step import Step
 from perdure.errors import Fail
 from perdure.messages import UserMessage
 

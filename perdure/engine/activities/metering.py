@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from perdure.engine.activities.trouble import Halt, Pause
-from perdure.engine.threads import in_thread
+from perdure.engine.runtime.errors import Halt, Pause
+from perdure.engine.runtime.threads import in_thread
 from perdure.engine.tracing.calls import model_call
 from perdure.messages import Usage
 from perdure.models.base import Model, Request, Response
@@ -15,7 +15,7 @@ from perdure.models.prices import cost
 from perdure.store.charges import Charge
 
 if TYPE_CHECKING:
-    from perdure.engine.activities.step import Step
+    from perdure.engine.runtime.step import Step
 
 
 class Metered(Model):

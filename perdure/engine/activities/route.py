@@ -3,16 +3,12 @@
 import json
 
 from perdure.agents.arguments import BadArguments
-from perdure.agents.leaves import Ask, CodeNode, Sleep, ToolNode
+from perdure.agents.basic_nodes import Ask, CodeNode, Sleep, ToolNode
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import seconds
 from perdure.engine.activities import branches
-from perdure.engine.activities.gates import screen, screen_replies
-from perdure.engine.activities.stack import Stack, read, write
-from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Halt, Pause
-from perdure.engine.activities.turns import (
+from perdure.engine.activities.actions import (
     SUMMARY,
     absorb,
     count_step,
@@ -22,15 +18,19 @@ from perdure.engine.activities.turns import (
     told,
     tool_action,
 )
-from perdure.engine.data import Action, Move, Outcome, Progress
+from perdure.engine.activities.gates import screen, screen_replies
+from perdure.engine.payloads import Action, NextActions, Outcome, Progress
+from perdure.engine.runtime.errors import Halt, Pause
+from perdure.engine.runtime.stack import Stack, read, write
+from perdure.engine.runtime.step import Step
 from perdure.errors import Fail
 from perdure.messages import UserMessage
 
 HOPS = 1000
 
 
-async def route(step: Step) -> Move:
-    async def decide() -> Move:
+async def route(step: Step) -> NextActions:
+    async def decide() -> NextActions:
         # An agent's gates stand at its own ends, not at those of each parallel branch in it.
         stack, base = step.stack, step.state.base
         outer = stack[base - 1].node if base else None
@@ -59,11 +59,11 @@ class Router:
         absorb(step)
         step.say(*notes)
 
-    def move(self) -> Move:
+    def move(self) -> NextActions:
         step = self.step
         now = self.ended()
         for _ in range(HOPS):
-            if isinstance(now, Move):
+            if isinstance(now, NextActions):
                 return now
             try:
                 now = self.enter() if now is None else self.leave(now)
@@ -71,7 +71,7 @@ class Router:
                 now = step.failure(str(failure))
         raise Halt(f"The strategy passed {HOPS} nodes around {step.node} without taking a step.")
 
-    def ended(self) -> Move | Outcome | None:
+    def ended(self) -> NextActions | Outcome | None:
         """The outcome of the innermost node, if the last actions ended it."""
         step = self.step
         outcomes, result = step.job.outcomes, step.state.result
@@ -88,7 +88,7 @@ class Router:
         step.update(head=outcome.head or step.state.head)
         return Outcome(ref=step.draft.put(outcome.text)) if outcome.kind == "answer" else outcome
 
-    def enter(self) -> Move | Outcome | None:
+    def enter(self) -> NextActions | Outcome | None:
         step = self.step
         level = step.stack[-1]
         node = level.node
@@ -102,7 +102,7 @@ class Router:
             case Subtask():
                 step.say(node.task(step.ctx, input))
                 step.update(progress=Progress(node=node.name))
-                return Move(state=step.state)
+                return NextActions(state=step.state)
             case Fanout():
                 return branches.join(step, ())
             case CodeNode():
@@ -125,9 +125,9 @@ class Router:
                 action = Action(kind="sleep", step=id, name=node.name, seconds=seconds(max(length, 0.001)))
             case _:
                 raise Pause(f"{node.name} is a kind of node that Perdure cannot run.")
-        return Move(state=step.state, actions=(action,))
+        return NextActions(state=step.state, actions=(action,))
 
-    def leave(self, outcome: Outcome) -> Move | Outcome | None:
+    def leave(self, outcome: Outcome) -> NextActions | Outcome | None:
         step = self.step
         inner = step.stack[-1]
         text = told(step, outcome)
@@ -139,7 +139,7 @@ class Router:
         if len(step.stack) == step.state.base + 1:
             shown = outcome.text if outcome.failed else step.preview(text)
             carried = {"text": shown, "storage": step.state.storage, "head": step.state.head}
-            return Move(state=step.state, end=outcome.model_copy(update=carried))
+            return NextActions(state=step.state, end=outcome.model_copy(update=carried))
         step.stack = Stack(step.stack[:-1])
         outer, position = step.stack.top(Strategy), step.stack[-1].frame.position or ""  # type: ignore[type-abstract]
         if outcome.kind == "halt":

@@ -2,7 +2,7 @@
 
 from uuid import uuid4
 
-from perdure.engine.activities.step import Step
+from perdure.engine.runtime.step import Step
 
 
 class StoredStream:

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from perdure.agents.tools import WriteTool
-from perdure.engine.activities.calls import attempt, fitting
-from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Pause
+from perdure.engine.activities.tool import attempt, fitting
 from perdure.engine.activities.writes import settle
-from perdure.engine.data import Outcome
+from perdure.engine.payloads import Outcome
+from perdure.engine.runtime.errors import Pause
+from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
 from perdure.store.runs import Locked

@@ -7,13 +7,13 @@ from pydantic import JsonValue
 from temporalio import activity
 
 from perdure.agents.tools import WriteTool
-from perdure.engine.activities.calls import deliver, invoke
-from perdure.engine.activities.step import Step
-from perdure.engine.activities.trouble import Pause, Retry, describe
+from perdure.engine.activities.tool import deliver, invoke
 from perdure.engine.connection import temporal_errors
-from perdure.engine.data import Outcome
+from perdure.engine.payloads import Outcome
+from perdure.engine.runtime.errors import Pause, RetryStep, describe
+from perdure.engine.runtime.step import Step
 from perdure.errors import Unreachable
-from perdure.store.journal import UNSETTLED, Landing, Receipt, Write
+from perdure.store.journal import UNSETTLED, CallResult, Landing, Write
 from perdure.store.runs import Locked
 
 DIED = "Its worker stopped answering during the call."
@@ -33,7 +33,7 @@ async def run_write(step: Step, tool: WriteTool[..., Any], arguments: dict[str, 
         arguments=arguments,
     )
     write = await settle(step, tool, intent, claim=True)
-    return await deliver(step, tool, write.receipt or Receipt(refusal="Not run: the run is undoing."))
+    return await deliver(step, tool, write.receipt or CallResult(refusal="Not run: the run is undoing."))
 
 
 async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim: bool) -> Write:
@@ -66,7 +66,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
         return write
     may_repeat = tool.idempotent and write.idempotent
     if may_retry and may_repeat and step.info.attempt <= tool.retries:
-        raise Retry(f"{tool.name}: {cause}")
+        raise RetryStep(f"{tool.name}: {cause}")
     again = "resume to try again, or " if may_repeat else ""
     raise Pause(
         f"The outcome of {tool.name} (step {write.step}) is unknown. {cause.rstrip('.')}. "

@@ -18,7 +18,7 @@ from perdure.store.runs import RunRecord
 from perdure.text import preview
 
 if TYPE_CHECKING:
-    from perdure.engine.activities.step import Step
+    from perdure.engine.runtime.step import Step
 
 FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
 TOKENS = {

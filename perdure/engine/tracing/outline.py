@@ -11,7 +11,7 @@ from itertools import pairwise
 from opentelemetry import trace
 from opentelemetry.trace import Span
 
-from perdure.engine.activities.stack import Frame
+from perdure.engine.runtime.stack import Frame
 from perdure.engine.tracing.calls import about, fail
 from perdure.engine.tracing.ids import Ids, caller, nanoseconds
 from perdure.events import Event, EventKind

@@ -8,9 +8,9 @@ from itertools import pairwise
 from opentelemetry import trace
 from structlog.contextvars import bound_contextvars
 
-from perdure.engine.activities.step import Step
-from perdure.engine.host import announced
-from perdure.engine.threads import in_thread
+from perdure.engine.runtime.host import announced
+from perdure.engine.runtime.step import Step
+from perdure.engine.runtime.threads import in_thread
 from perdure.engine.tracing import ids, meters
 from perdure.engine.tracing.calls import tool_call
 from perdure.engine.tracing.outline import BOUNDARIES, ROOT, Outline

@@ -11,7 +11,7 @@ from temporalio.common import (
     WorkflowIDReusePolicy,
 )
 
-from perdure.engine.data import Launch
+from perdure.engine.payloads import WorkflowStart
 
 # These three set how soon another worker takes over from a dead one.
 HEARTBEAT_TIMEOUT = timedelta(seconds=3)
@@ -26,7 +26,7 @@ PAUSE, RESET = "Pause", "Reset"  # the types of an activity's final errors
 STATUS_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureStatus")
 
 
-def start_options(launch: Launch) -> dict[str, Any]:
+def start_options(launch: WorkflowStart) -> dict[str, Any]:
     """The same for a client and for a session, which starts its runs as children."""
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in launch.attributes.items()]
     return {

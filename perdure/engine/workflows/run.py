@@ -9,10 +9,10 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from perdure.engine.data import ENDINGS, Carry, Move, Order, Outcome, Plan, Status
-from perdure.engine.workflows.actions import Actor, WasReset
-from perdure.engine.workflows.desk import BranchDesk, Desk, Interrupted
+from perdure.engine.payloads import ENDINGS, NextActions, Outcome, RunInput, Status, StopRequest, UndoPlan
+from perdure.engine.workflows.executor import ActionExecutor, WasReset
 from perdure.engine.workflows.signals import dispatch, listed
+from perdure.engine.workflows.waits import BranchDesk, Desk, Interrupted
 
 OUT_OF_TIME = Outcome(kind="halt", text="The run went past its time budget.")
 
@@ -22,7 +22,7 @@ class RunWorkflow:
     @workflow.init
     def __init__(self, args: Sequence[RawValue]) -> None:
         try:
-            carry: Carry = workflow.payload_converter().from_payload(args[0].payload, Carry)
+            carry: RunInput = workflow.payload_converter().from_payload(args[0].payload, RunInput)
         except (LookupError, RuntimeError, ValueError):
             raise ApplicationError("Start a run with `perdure run` or Perdure's Client.") from None
         self.carry = carry
@@ -33,10 +33,10 @@ class RunWorkflow:
             carry.order,
         )
         self.desk = BranchDesk(carry) if carry.root else Desk(carry)
-        self.actor = Actor(carry, self.desk)
+        self.actor = ActionExecutor(carry, self.desk)
         self.signalled_at = 0  # the history's length then
 
-    async def loop(self) -> Order:
+    async def loop(self) -> StopRequest:
         """Go forward, turn by turn, until there is an order to end or to go back."""
         while True:
             await self.let_cancel_in()
@@ -57,7 +57,7 @@ class RunWorkflow:
         job = self.actor.job(self.next_step(), self.state, outcomes=self.outcomes, messages=messages)
         first_step, taken = self.step, 0
         try:
-            move = await self.actor.call(f"model:{progress.node}" if progress else "route", job, Move)
+            move = await self.actor.call(f"model:{progress.node}" if progress else "route", job, NextActions)
             taken = len(messages)
             del self.desk.inbox[:taken], self.desk.held[:]
             self.desk.publish()
@@ -65,18 +65,18 @@ class RunWorkflow:
             self.outcomes, self.state = await self.actor.perform(move), move.state
         except WasReset:
             self.desk.inbox[:0] = messages[:taken]
-            self.order = Order(kind="reset", since=first_step)
+            self.order = StopRequest(kind="reset", since=first_step)
             return
         finally:
             self.desk.waits.clear()  # of branches that were ended from outside
         if move.end:
-            self.take(Order(kind="fail" if move.end.failed else "succeed", outcome=move.end))
+            self.take(StopRequest(kind="fail" if move.end.failed else "succeed", outcome=move.end))
 
-    async def obey(self, order: Order) -> bool:
+    async def obey(self, order: StopRequest) -> bool:
         """Carry out the next part of an order. True once the run has ended."""
         if order.kind != "succeed":
             job = self.actor.job(self.next_step(), self.state, order=order)
-            plan = await self.actor.call("unwind", job, Plan)
+            plan = await self.actor.call("unwind", job, UndoPlan)
             is_behind, self.step = plan.step > self.step, plan.step
             if plan.confirm:
                 await self.desk.get_consent(job.step, plan.confirm)
@@ -94,7 +94,7 @@ class RunWorkflow:
         await self.actor.call("close", job, Outcome)
         return True
 
-    def take(self, order: Order | None) -> None:
+    def take(self, order: StopRequest | None) -> None:
         if order is None:
             return
         self.order = order
@@ -103,7 +103,7 @@ class RunWorkflow:
         if order.kind != "succeed":
             self.announce("undoing", order)
 
-    def announce(self, phase: Status, order: Order | None = None) -> None:
+    def announce(self, phase: Status, order: StopRequest | None = None) -> None:
         self.desk.phase = phase
         self.desk.reason = order.outcome.text if order and order.outcome and order.outcome.failed else None
         self.desk.publish()
@@ -133,7 +133,7 @@ class RunWorkflow:
     async def watch(self, deadline: datetime) -> None:
         await workflow.sleep(max((deadline - workflow.now()).total_seconds(), 0.001), summary="time budget")
         await workflow.wait_condition(lambda: self.order is None and self.desk.order is None)
-        self.desk.give(Order(kind="fail", outcome=OUT_OF_TIME))
+        self.desk.give(StopRequest(kind="fail", outcome=OUT_OF_TIME))
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> Outcome:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from perdure.engine.data import Appointment
+from perdure.engine.payloads import ScheduleInput
 from perdure.engine.workflows.options import RETRY
 
 NAME = "perdure.schedule"
@@ -13,7 +13,7 @@ NAME = "perdure.schedule"
 @workflow.defn(name=NAME)
 class ScheduleWorkflow:
     @workflow.run
-    async def run(self, appointment: Appointment) -> str:
+    async def run(self, appointment: ScheduleInput) -> str:
         """Gives the id of the run that it started."""
         id: str = await workflow.execute_activity(
             "keep_appointment",

@@ -7,7 +7,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
-from perdure.engine.data import Launch, Mail
+from perdure.engine.payloads import SessionInput, WorkflowStart
 from perdure.engine.workflows.options import RETRY, start_options
 
 NAME = "perdure.session"
@@ -16,7 +16,7 @@ NAME = "perdure.session"
 @workflow.defn(name=NAME)
 class SessionWorkflow:
     @workflow.init
-    def __init__(self, mail: Mail) -> None:
+    def __init__(self, mail: SessionInput) -> None:
         self.queue = deque(mail.queue)
 
     @workflow.signal
@@ -24,7 +24,7 @@ class SessionWorkflow:
         self.queue.append(run)
 
     @workflow.run
-    async def run(self, mail: Mail) -> None:
+    async def run(self, mail: SessionInput) -> None:
         """Ends when idle. The memory is in the store, so the next message just starts another."""
         while True:
             with suppress(TimeoutError):
@@ -38,10 +38,10 @@ class SessionWorkflow:
                 workflow.continue_as_new(mail.model_copy(update={"queue": tuple(self.queue)}))
 
     async def turn(self, run: str) -> None:
-        launch: Launch | None = await workflow.execute_activity(
+        launch: WorkflowStart | None = await workflow.execute_activity(
             "open_turn",
             run,
-            result_type=Launch | None,  # type: ignore[arg-type]
+            result_type=WorkflowStart | None,  # type: ignore[arg-type]
             start_to_close_timeout=timedelta(seconds=10),
             retry_policy=RETRY,
         )

@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.engine.data import Answered, Order, Reply, Wait
-from perdure.engine.workflows.desk import Desk
+from perdure.engine.payloads import ReplySignal, StopRequest, Wait, WaitResult
+from perdure.engine.workflows.waits import Desk
 
 T = TypeVar("T")
 
@@ -35,17 +35,19 @@ def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
         match name:
             case "reply":
                 sent: Any = read(object)
-                desk.receive(Reply(text=sent) if isinstance(sent, str) else Reply.model_validate(sent))
+                desk.receive(
+                    ReplySignal(text=sent) if isinstance(sent, str) else ReplySignal.model_validate(sent)
+                )
             case "resume" | "perdure.settled":
                 desk.resume(consents=name == "resume")
             case "perdure.order":
-                desk.give(read(Order))
+                desk.give(read(StopRequest))
             case "perdure.wait":
                 desk.relay(read(Wait))
             case "perdure.withdraw":
                 desk.withdraw(read(str))
             case "perdure.answer":
-                answered = read(Answered)
+                answered = read(WaitResult)
                 desk.answers[answered.id] = answered.text
             case _:
                 raise LookupError(name)

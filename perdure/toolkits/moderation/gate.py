@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar, get_args
 
 from perdure.agents.agent import Gate
+from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
-from perdure.agents.leaves import CodeNode
-from perdure.agents.shapes import Shape
+from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError, Fail
 from perdure.store.content import content_id
 from perdure.text import encodable
@@ -78,7 +78,7 @@ class Moderation(Gate):
         """A node that leaves the decision to the graph. It judges its whole input, or what `text` picks."""
         if stage not in STAGES:
             raise DefinitionError(f"{name}: its stage is one of {', '.join(STAGES)}, not {stage!r}.")
-        shape = Shape[T](type, name)
+        shape = ValueType[T](type, name)
 
         def whole(value: T) -> str:
             return value if isinstance(value, str) else json.dumps(shape.dump(value), ensure_ascii=False)

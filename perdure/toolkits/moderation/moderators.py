@@ -70,7 +70,7 @@ class _Reply(Frozen):
 class OpenAIModerator(Moderator):
     def __init__(self, model: str = "omni-moderation-latest", **options: Any) -> None:
         """`options` are those of the chat model: `base_url` and `api_key`."""
-        from perdure.models.services import OpenAIService
+        from perdure.models.providers.openai_services import OpenAIService
 
         self._service = OpenAIService(model, **options)
         self.name = self._service.name
@@ -94,7 +94,7 @@ class LlamaGuard(Moderator):
     """Llama Guard 3 through Ollama. It answers in words, so each score is 0 or 1."""
 
     def __init__(self, model: str = "llama-guard3", **options: Any) -> None:
-        from perdure.models.ollama import Ollama
+        from perdure.models.providers.ollama import Ollama
 
         self._model = Ollama(model, **options)
         self.name = self._model.name

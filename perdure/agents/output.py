@@ -1,0 +1,43 @@
+"""How a model hands over a subtask's output."""
+
+from typing import Any
+
+from pydantic import ValidationError, create_model
+
+from perdure.agents.arguments import BadArguments, Untitled, exact, tool_spec
+from perdure.agents.values import ValueType
+from perdure.text import explain
+
+
+class OutputParser:
+    """Providers take only objects, so a type without fields travels as the one field `result`."""
+
+    def __init__(self, shape: ValueType[Any]) -> None:
+        schema = _unwrapped(shape.adapter.json_schema(schema_generator=Untitled))
+        self._boxed = "properties" not in schema
+        self._adapter = shape.adapter
+        if self._boxed:
+            self._adapter = ValueType(
+                create_model("Result", result=(shape.annotation, ...)), "finish"
+            ).adapter
+            schema = self._adapter.json_schema(schema_generator=Untitled)
+        self.schema = schema
+        self.finish = tool_spec("finish", "End this task with its result. Call it alone.", schema)
+
+    def example(self, value: Any) -> str:
+        valid = self._adapter.validate_python({"result": value} if self._boxed else value)
+        return self._adapter.dump_json(valid, by_alias=True).decode()
+
+    def parse(self, text: str) -> Any:
+        try:
+            value = self._adapter.validate_json(exact(text))
+        except ValidationError as error:
+            raise BadArguments(explain(error)) from None
+        return value.result if self._boxed else value
+
+
+def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
+    """A recursive model's schema is only a reference to its definition."""
+    if "$ref" not in schema:
+        return schema
+    return {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}

@@ -1,0 +1,1 @@
+"""`Client` and `Run`: starting, inspecting and controlling runs."""

@@ -1,0 +1,234 @@
+"""All that the CLI does, in Python."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+
+from temporalio import activity
+
+from perdure.agents.agent import Agent
+from perdure.base_app import BaseApp
+from perdure.engine.client import starting
+from perdure.engine.client.run import Run
+from perdure.engine.client.schedules import PREFIX, Schedules
+from perdure.engine.client.status import RunStatus
+from perdure.engine.connection import Connection, connect, describe
+from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
+from perdure.errors import InputError, NotFound, WrongState
+from perdure.messages import Attachment
+from perdure.store import cleanup
+from perdure.store.runs import MERGED, RunRecord
+from perdure.text import preview
+
+if TYPE_CHECKING:
+    from perdure.toolkits import AuditRecord, Ingested, Recall
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+PAGE = 50
+
+
+class StartOptions(TypedDict, total=False):
+    id: str | None  # a known one gives that run, and starts nothing
+    user: str
+    session: str | None
+    model: str | None  # in place of every model of the agent
+    attachments: Sequence[Attachment]
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.app = connection.app
+        self.temporal = connection.temporal
+        self.ui_url = connection.ui_url
+        self.is_embedded = connection.is_embedded
+        self.schedules = Schedules(connection)
+
+    @classmethod
+    async def connect(cls, app: BaseApp) -> Client:
+        """To the Temporal that its own settings name, or else to the embedded one, which this starts."""
+        return cls(await connect(app))
+
+    def worker(self) -> AbstractAsyncContextManager[None]:
+        """Host the app's agents in this process, for the length of an `async with`."""
+        from perdure.engine.worker import hosting
+
+        return hosting(self.app, self.temporal, [self._open_turn, self._start_scheduled])
+
+    @overload
+    async def start(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Run[Out]: ...
+    @overload
+    async def start(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Run[Any]: ...
+    async def start(
+        self, agent: Agent[Any, Any] | str, input: object, **options: Unpack[StartOptions]
+    ) -> Run[Any]:
+        """Start a run. In a session it takes its turn, or if a run is asking, answers that and gives it."""
+        agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
+        user, session = options.get("user", "default"), options.get("session")
+        new = starting.new_record(
+            self.app, agent.name, options.get("id"), user, options.get("model"), session
+        )
+        attachments = options.get("attachments", ())
+        record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
+        if (record.user, record.agent) != (user, agent.name):
+            raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
+        can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
+        if (
+            session
+            and record.uuid == new.uuid
+            and can_answer
+            and (asker := await self._answer(record, str(input)))
+        ):
+            return asker
+        return await self.launch(record)
+
+    @overload
+    async def run(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Out: ...
+    @overload
+    async def run(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Any: ...
+    async def run(self, agent: Any, input: object, **options: Unpack[StartOptions]) -> Any:
+        """Start a run, and wait for its result."""
+        return await (await self.start(agent, input, **options)).result()
+
+    async def launch(self, record: RunRecord) -> Run[Any]:
+        """See that a stored run has been started. Doing it twice does no harm."""
+        if record.status == MERGED:
+            run = await self.get(record.id)
+            with suppress(WrongState):
+                await self._deliver(run, record.uuid)
+            return run
+        await starting.ensure_started(self.connection, record)
+        return Run(self.connection, record)
+
+    @activity.defn(name="open_turn")
+    async def _open_turn(self, run: str) -> WorkflowStart | None:
+        return await starting.open_turn(self.app, self.temporal, run, activity.info().workflow_id or "")
+
+    @activity.defn(name="keep_appointment")  # the name is in released histories
+    async def _start_scheduled(self, scheduled: ScheduleInput) -> str:
+        id = (activity.info().workflow_id or "").removeprefix(PREFIX)
+        options = scheduled.model_dump(include={"user", "session", "model"})
+        return (await self.start(scheduled.agent, scheduled.input, id=id, **options)).id
+
+    async def _answer(self, message: RunRecord, text: str) -> Run[Any] | None:
+        """If a run of the message's session is asking, answer it with the message, and give that run."""
+        runs = self.app.store.runs
+        last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
+        if last is None or last.ended_at is not None:
+            return None
+        run = Run[Any](self.connection, last)
+        if not (question := (await run.status()).question):
+            return None
+        if question.kind == "approval" and approves(text):  # its sender may have meant an earlier one
+            await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
+            raise WrongState(
+                f"A session's message approves nothing. Reply to {last.id}, naming its question "
+                f"{question.id}: {preview(question.text)}"
+            )
+        answer = await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id)
+        try:
+            await self._deliver(run, answer)  # even another's, whose sender may have died before doing so
+        except WrongState:
+            if answer == message.uuid:
+                await asyncio.to_thread(runs.unmerge, answer)
+            return None
+        return run if answer == message.uuid else None
+
+    async def _deliver(self, run: Run[Any], uuid: str) -> None:
+        store = self.app.store
+        if answer := await asyncio.to_thread(store.runs.by_uuid, uuid):
+            text = (await asyncio.to_thread(store.content.value, answer.input)).data
+            await run.reply(text, question_id=answer.reason, message_id=uuid)
+
+    async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
+        """A run by its id. Given a `user`, other users' runs do not exist."""
+        runs = self.app.store.runs
+        record = await asyncio.to_thread(runs.get, starting.checked("run's id", id))
+        if record and record.status == MERGED:
+            record = await asyncio.to_thread(runs.by_uuid, record.parent or "")
+        if record and user in (None, record.user):
+            return Run(self.connection, record)
+        if record is None and user is None and await describe(self.temporal, id):
+            raise starting.elsewhere(self.app, id)
+        raise NotFound(f"There is no run {id!r}.")
+
+    async def list(
+        self,
+        *,
+        status: Status | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
+        limit: int = 50,
+    ) -> builtins.list[RunStatus]:
+        """Runs, newest first."""
+        found: builtins.list[RunStatus] = []
+        # The store knows only how a run ended, and not that it was terminated.
+        stored = None if status in (None, "cancelled") else status if status in ENDED else "running"
+        newest = partial(self.app.store.runs.newest, agent=agent, user=user, session=session, status=stored)
+        before = None
+        while len(found) < limit and (page := await asyncio.to_thread(newest, before=before, limit=PAGE)):
+            statuses = await asyncio.gather(*(Run(self.connection, record).status() for record in page))
+            found += (each for each in statuses if status in (None, each.status))
+            before = page[-1].created_at
+        return found[:limit]
+
+    async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> builtins.list[str]:
+        """Remove the runs that ended that long ago, except what a live run, session or fork builds on."""
+        before, database = datetime.now(UTC) - older_than, self.app.store.database
+        await self._open_runs(before=before)
+        runs = await asyncio.to_thread(cleanup.prunable, database, before)
+        removed = runs if dry_run else await asyncio.to_thread(cleanup.prune, database, runs, before)
+        return [id for uuid, id in runs.items() if uuid in removed]
+
+    async def forget(self, user: str) -> int:
+        """Erase all of a user's content from the store. Gives the number of runs erased."""
+        if still_open := await self._open_runs(user=starting.checked("user", user)):
+            raise WrongState(
+                f"{user} has runs that are open: {', '.join(still_open[:10])}. Cancel them first."
+            )
+        return await asyncio.to_thread(cleanup.forget, self.app.store.database, user)
+
+    async def ingest(self, recall: Recall, path: Path | str, *, user: str | None) -> Ingested:
+        """Make a user's long-term memory of a folder match it. With `user=None`, all users share it."""
+        from perdure.toolkits.recall import EVERYONE, ingest
+
+        owner = EVERYONE if user is None else starting.checked("user", user)
+        return await ingest(recall, self.app.store, Path(path), owner)
+
+    async def audit(
+        self,
+        *,
+        run: str | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        flagged: bool = False,
+        limit: int = 50,
+    ) -> builtins.list[AuditRecord]:
+        """What moderation decided, newest run first."""
+        from perdure.toolkits.moderation.audit import records
+
+        found = records(self.app.store, run=run, agent=agent, user=user, flagged=flagged)
+        return await asyncio.to_thread(list, islice(found, limit))
+
+    async def _open_runs(self, **filters: Any) -> builtins.list[str]:
+        """Also records the end of runs that were terminated, which had no chance to do so."""
+        runs, still_open = self.app.store.runs, []
+        for record in await asyncio.to_thread(runs.newest, status="running", limit=None, **filters):
+            described = await (run := Run[Any](self.connection, record)).describe()
+            if (status := await run.status()).has_ended:
+                ended_at = described.close_time if described else None
+                await asyncio.to_thread(runs.end, record, status.status, status.reason, ended_at)
+            else:
+                still_open.append(record.id)
+        return still_open

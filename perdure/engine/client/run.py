@@ -1,0 +1,248 @@
+"""A client's hold on one run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+from urllib.parse import quote
+from uuid import uuid4
+
+from pydantic import ValidationError
+from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
+
+from perdure.engine.client import operations, starting
+from perdure.engine.client.status import RunInfo, RunStatus, WriteInfo, blanked, only_question, status_of
+from perdure.engine.connection import Connection, describe, temporal_errors
+from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal
+from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
+from perdure.events import Event
+from perdure.messages import Message
+from perdure.store.checkpoints import Checkpoint
+from perdure.store.runs import RunRecord
+from perdure.text import encodable, explain
+
+Out = TypeVar("Out")
+
+POLL, SLOWEST_POLL = 0.03, 0.5
+NOTES = 20
+
+
+class Run(Generic[Out]):
+    def __init__(self, connection: Connection, record: RunRecord) -> None:
+        self.connection, self.record = connection, record
+        self.id = record.id
+        self.store = connection.app.store
+        self.workflow = connection.temporal.get_workflow_handle(record.id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    @property
+    def url(self) -> str:
+        """Its page in Temporal's Web UI."""
+        namespace = quote(self.connection.temporal.namespace, safe="")
+        return f"{self.connection.ui_url}/namespaces/{namespace}/workflows/{quote(self.id, safe='')}"
+
+    # Reading
+
+    async def describe(self) -> WorkflowExecutionDescription | None:
+        """Temporal's view of it, if Temporal has one."""
+        return await describe(self.connection.temporal, self.id)
+
+    async def status(self) -> RunStatus:
+        described = await self.describe()
+        memo = Memo.model_validate(await described.memo() if described else {})
+        return await asyncio.to_thread(status_of, self.store, self.record.uuid, described, memo)
+
+    async def show(self) -> RunInfo:
+        """Its status, with its writes, checkpoints and cost."""
+        status, store, run = await self.status(), self.store, self.record
+
+        def details() -> RunInfo:
+            checkpoints = store.checkpoints.of(run.uuid)
+            return RunInfo(
+                **dict(status),
+                url=self.url,
+                writes=tuple(WriteInfo.of(write, checkpoints) for write in store.journal.of(run.uuid)),
+                checkpoints=tuple(checkpoints),
+                notes=tuple(event.text for event in store.events.latest(run.uuid, "note", NOTES)),
+                cost=store.charges.total(run.uuid),
+                cost_by_node=store.charges.by_node(run.uuid),
+                session_cost=store.charges.of_session(run.user, run.session) if run.session else None,
+                calls=tuple(store.charges.of(run.uuid)),
+            )
+
+        return await asyncio.to_thread(details)
+
+    async def transcript(self, *, withheld: bool = False) -> list[Message]:
+        """The whole conversation, uncompressed, with the session's earlier turns.
+
+        A moderated agent's may hold text that never passed, so its content is left out unless `withheld`.
+        """
+        agent = self.connection.app.agents.get(self.record.agent)
+
+        def read() -> list[Message]:
+            run = self.store.runs.by_uuid(self.record.uuid)
+            return self.store.content.transcript(run.head if run else None)
+
+        messages = await asyncio.to_thread(read)
+        return list(map(blanked, messages)) if agent and agent.withholds and not withheld else messages
+
+    async def checkpoints(
+        self,
+        *,
+        node: str | None = None,
+        label: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[Checkpoint]:
+        of = self.store.checkpoints.of
+        return await asyncio.to_thread(of, self.record.uuid, node=node, label=label, since=since, until=until)
+
+    async def events(self, after: int = 0) -> list[Event]:
+        """The events so far whose numbers are above `after`."""
+        events: list[Event] = []
+        while page := await asyncio.to_thread(self.store.events.after, self.record.uuid, after):
+            events += page
+            after = page[-1].number
+        return events
+
+    async def last_event(self) -> int:
+        """The number to give `follow` so that it shows only what happens from now on."""
+        latest = await asyncio.to_thread(self.store.events.latest, self.record.uuid)
+        return latest[0].number if latest else 0
+
+    async def follow(self, after: int = 0, *, to_end: bool = False) -> AsyncIterator[Event | RunStatus]:
+        """Events as they happen, and each new status. The last is that it has ended, waits or is paused.
+
+        With `to_end`, it follows through waits and pauses. It waits out an outage of Temporal or the store.
+        """
+        shown, delay = None, POLL
+        while True:
+            with suppress(Unreachable):
+                events = await asyncio.to_thread(self.store.events.after, self.record.uuid, after)
+                status = None if events else await self.status()
+                if status and status.is_current and status != shown:
+                    events = await self.events(after)  # those that led to it
+                for event in events:
+                    yield event
+                    after, delay = event.number, POLL
+                if status and status.is_current and status != shown:
+                    yield (shown := status)
+                    if status.has_ended or (status.is_at_rest and not to_end):
+                        return
+            await asyncio.sleep(delay)
+            delay = min(delay * 1.3, SLOWEST_POLL)
+
+    async def wait(self, *, to_end: bool = False) -> RunInfo:
+        """Until it has ended, waits for a reply or is paused; with `to_end`, until it has ended."""
+        delay = POLL
+        while True:
+            with suppress(Unreachable):
+                status = await self.status()
+                if status.has_ended or (status.is_at_rest and not to_end):
+                    info = await self.show()
+                    if info.is_current and info.status == status.status:
+                        return info
+                elif to_end and await self._closes():
+                    continue
+            await asyncio.sleep(delay)
+            delay = min(delay * 1.3, SLOWEST_POLL)
+
+    async def _closes(self) -> bool:
+        """Wait, without polling, for its present execution to close. False if it has none."""
+        closing = self.workflow.fetch_history_events(
+            wait_new_event=True, event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT
+        )
+        with suppress(NotFound), temporal_errors():
+            return bool([event async for event in closing])
+        return False
+
+    async def result(self) -> Out:
+        """Wait for its end, however long it waits for people, and give its typed result."""
+        info = await self.wait(to_end=True)
+        if info.status != "succeeded":
+            ending = "failed" if info.status == "failed" else "was cancelled"
+            raise RunError(f"{self.id} {ending}. {info.reason or ''}".strip())
+        result: Out = self.connection.app.agent(info.agent).strategy.output.load(info.result)
+        return result
+
+    # Steering
+
+    async def reply(
+        self, text: str, *, question_id: str | None = None, message_id: str | None = None
+    ) -> None:
+        """Answer the open question, or the one named. With none open, the model gets it as a message."""
+        if not question_id and (question := only_question(await self.status())):
+            question_id = question.id
+        await self.deliver(text, question_id or None, message_id)
+
+    async def deliver(self, text: str, question_id: str | None, message_id: str | None = None) -> None:
+        """For a caller that has looked already: with no id, it cannot approve what was asked since."""
+        if len(text) > REPLY_LIMIT:
+            raise InputError(f"The reply has {len(text):,} characters, past the limit of {REPLY_LIMIT:,}.")
+        try:
+            reply = ReplySignal(
+                text=encodable(text), question_id=question_id, message_id=message_id or uuid4().hex
+            )
+        except ValidationError as error:
+            raise InputError(f"The reply is wrong: {explain(error)}.") from None
+        await self._send(self.workflow.signal("reply", reply), "a reply")
+
+    async def cancel(self) -> None:
+        """Ask it to stop and undo its writes. Returns once the request is recorded."""
+        if self.record.session is not None and await asyncio.to_thread(self._leave_queue):
+            return
+        if (status := await self.status()).has_ended:  # Temporal would accept the request, and do nothing
+            raise WrongState(
+                f"{self.id} has already ended ({status.status}). To undo its writes, roll it back."
+            )
+        await self._send(self.workflow.cancel(), "a cancel")
+
+    def _leave_queue(self) -> bool:
+        with self.store.runs.lock(self.record.uuid) as locked:
+            if is_queued := locked.run.execution is None and locked.run.ended_at is None:
+                locked.update(status="cancelled", ended_at=datetime.now(UTC))
+        return is_queued
+
+    async def resume(self) -> None:
+        """Let a paused run try again."""
+        if (status := await self.status()).status != "paused":
+            raise WrongState(f"{self.id} is not paused; its status is {status.status}.")
+        await self._send(self.workflow.signal("resume"), "a resume")
+
+    async def resolve(
+        self, verdict: operations.Verdict, result: object = None, *, step: str | None = None
+    ) -> None:
+        """Settle an unknown write as `done` (with its result) or `not-done`, or leave one `standing`."""
+        await asyncio.to_thread(operations.resolve, self.connection.app, self.record, verdict, result, step)
+        with suppress(NotFound), temporal_errors():
+            await self.workflow.signal("perdure.settled")
+
+    async def rollback(
+        self, to: int, *, messages_only: bool = False, dry_run: bool = False
+    ) -> list[WriteInfo]:
+        """Undo the writes after a checkpoint, and go on from there. Gives those writes, newest first."""
+        return await operations.rollback(self.connection, self.record, to, messages_only, dry_run)
+
+    async def fork(
+        self, at: int, *, id: str | None = None, model: str | None = None, repeat_writes: bool = False
+    ) -> Run[Out]:
+        """Start a new run from a checkpoint. If later writes stand, it needs leave to repeat them."""
+        record = await asyncio.to_thread(
+            operations.fork, self.connection.app, self.record, at, id, model, repeat_writes
+        )
+        await starting.ensure_started(self.connection, record)
+        return Run(self.connection, record)
+
+    async def _send(self, request: Awaitable[None], what: str) -> None:
+        try:
+            with temporal_errors():
+                await request
+        except NotFound:
+            status = await self.status()
+            state = f"has already ended ({status.status})" if status.has_ended else "has not begun yet"
+            raise WrongState(f"{self.id} {state}, so it cannot take {what}.") from None

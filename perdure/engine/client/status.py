@@ -1,0 +1,163 @@
+"""What a client can learn of a run. None of it needs a worker."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, JsonValue
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
+from perdure.errors import InputError, NotFound, WrongState
+from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
+from perdure.store import Store
+from perdure.store.charges import Charge, Cost
+from perdure.store.checkpoints import Checkpoint
+from perdure.store.journal import Write, WriteState
+from perdure.store.runs import RunRecord
+
+TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
+CANCEL_PENDING = "It has been cancelled, and waits for a worker to carry that out."
+QUEUED = "It waits for the session's earlier messages."
+WITHHELD = "(withheld)"
+UNKNOWN = "Temporal has no record of it."
+
+
+class QuestionInfo(Frozen):
+    id: str
+    kind: Literal["ask", "approval"]
+    text: str
+
+
+class WriteInfo(Frozen):
+    tool: str
+    state: WriteState
+    step: str
+    arguments: dict[str, JsonValue]
+    result: JsonValue = None
+    checkpoint: int | None = None  # the last before it: rolling back to there undoes it
+
+    @classmethod
+    def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
+        before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
+        result = write.receipt.result if write.receipt else None
+        return cls(
+            tool=write.tool,
+            state=write.state,
+            step=write.step,
+            arguments=write.arguments,
+            result=result,
+            checkpoint=checkpoints[before - 1].number if before else None,
+        )
+
+
+class RunStatus(Frozen):
+    id: str
+    agent: str
+    user: str
+    session: str | None
+    created_at: datetime
+    status: Status
+    reason: str | None
+    result: JsonValue
+    question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
+    questions: tuple[QuestionInfo, ...]
+    unread: tuple[str, ...]
+    is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to take in news
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether nothing more will happen until a person acts, or a time runs out."""
+        return self.is_current and self.status not in ("running", "undoing")
+
+
+class RunInfo(RunStatus):
+    url: str
+    writes: tuple[WriteInfo, ...]
+    checkpoints: tuple[Checkpoint, ...]
+    notes: tuple[str, ...]  # the latest that its nodes and tools made, such as a plan
+    cost: Cost
+    cost_by_node: dict[str, Cost]
+    session_cost: Cost | None
+    calls: tuple[Charge, ...]
+
+
+def only_question(status: RunStatus) -> QuestionInfo | None:
+    if len(status.questions) > 1:
+        ids = ", ".join(question.id for question in status.questions)
+        raise InputError(f"{status.id} has several questions open ({ids}). Say which one this answers.")
+    return status.question
+
+
+def open_question(status: RunStatus, id: str) -> QuestionInfo:
+    for question in status.questions:
+        if question.id == id:
+            return question
+    others = ", ".join(question.id for question in status.questions) or "none"
+    raise WrongState(f"{status.id} has no open question {id}. Its status is {status.status}; open: {others}.")
+
+
+def blanked(message: Message) -> Message:
+    if isinstance(message, AssistantMessage):
+        calls = tuple(ToolCall(id=call.id, name=call.name) for call in message.calls)
+        return AssistantMessage(text=WITHHELD, calls=calls, at=message.at)
+    return message.model_copy(update={"text": WITHHELD, "attachments": ()})
+
+
+def status_of(
+    store: Store, uuid: str, described: WorkflowExecutionDescription | None, memo: Memo
+) -> RunStatus:
+    """The memo, overruled by how Temporal says that the workflow closed, with whole texts from the store."""
+    run = store.runs.by_uuid(uuid)
+    if run is None:
+        raise NotFound("This run has been removed from the store.")
+    status, reason = _standing(run, described, memo)
+    if reason == HIDDEN:
+        pauses = store.events.latest(uuid, "paused") if status == "paused" else []
+        reason = pauses[0].text if pauses else run.reason
+    asked = () if status in (*ENDED, "undoing") else memo.questions
+    questions = tuple(QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data) for q in asked)
+    stored = run.unread if status in ENDED else ()
+    return RunStatus(
+        **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
+        status=status,
+        reason=reason,
+        result=store.content.value(run.result).data if run.result and status == "succeeded" else None,
+        question=next(iter(questions), None),
+        questions=questions,
+        unread=stored + memo.unread[len(stored) :],
+        is_current=status in ENDED
+        or not (described and described.raw_description.HasField("pending_workflow_task")),
+    )
+
+
+def is_being_cancelled(described: WorkflowExecutionDescription) -> bool:
+    return not described.close_time and described.raw_description.workflow_extended_info.cancel_requested
+
+
+def _standing(
+    run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo
+) -> tuple[Status, str | None]:
+    if described is None:  # not started yet, or past Temporal's retention
+        if run.status in ENDED:
+            return run.status, run.reason
+        return ("failed", UNKNOWN) if run.step else ("running", QUEUED if run.session else None)
+    match described.status:
+        case WorkflowExecutionStatus.RUNNING | WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            if is_being_cancelled(described) and memo.status in ("running", "waiting"):
+                return "undoing", CANCEL_PENDING
+            return memo.status, memo.reason
+        case WorkflowExecutionStatus.TERMINATED:
+            return "cancelled", TERMINATED
+        case WorkflowExecutionStatus.COMPLETED:
+            return "succeeded", None
+        case _ if memo.status in ENDED:
+            return memo.status, memo.reason
+    return "failed", f"Temporal closed it as {described.status and described.status.name.lower()}."

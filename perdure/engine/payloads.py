@@ -1,0 +1,221 @@
+"""What workflows and activities exchange. It stays in Temporal's histories, so fields may only be added.
+
+Content is in the store: a `ref`, `head`, `place` or `storage` here is an id, and a `text` a short preview.
+A step is numbered "7" in a run, and "7.2" in the branch that step 7 opened.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from perdure.messages import Frozen
+
+REPLY_LIMIT = 50_000
+
+HIDDEN = "(in the store)"
+"""Stands in for a preview when previews are off."""
+
+Status = Literal["running", "waiting", "paused", "undoing", "succeeded", "failed", "cancelled"]
+ENDINGS: dict[str, Status] = {"succeed": "succeeded", "fail": "failed", "cancel": "cancelled"}
+ENDED = tuple(ENDINGS.values())
+
+
+def approves(answer: str) -> bool:
+    return answer.strip().lower() in ("y", "yes")
+
+
+class Outcome(Frozen):
+    """How an action or a node ended.
+
+    A `result` is a value that is ready for the transcript. A strategy may rescue a `failure`, never a `halt`.
+    """
+
+    kind: Literal["value", "result", "failure", "halt", "answer", "declined", "timeout", "reset"] = "value"
+    call: str | None = None  # the model's id for the call
+    ref: str | None = None
+    text: str = ""  # whole if it is the user's
+    storage: str | None = None
+    over: str | None = None  # the storage that it began with, where an earlier call of the move changed that
+    head: str | None = None
+    label: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind in ("failure", "halt", "reset")
+
+    def passed_on(self, over: str | None) -> "Outcome":
+        """For the next step, less a preview that the history already has."""
+        text = "" if self.ref and not self.failed else self.text
+        changed = self.model_copy(update={"text": text, "over": over})
+        return Outcome(**changed.model_dump(exclude_defaults=True))
+
+
+class Progress(Frozen):
+    """How far a subtask has come."""
+
+    node: str
+    model: int = 0
+    strikes: int = 0
+    calls: dict[str, int] | None = None  # of the tools that it has rules about
+
+
+class State(Frozen):
+    """All that a run needs to go on. A checkpoint is one of these."""
+
+    place: str  # the nodes that it is in, outermost first
+    base: int = 0  # how many of those belong to the parents of this branch
+    head: str | None = None
+    storage: str | None = None
+    steps: int = 0  # counted against max_steps
+    opening: bool = False  # the agent's input has yet to pass its gates
+    progress: Progress | None = None  # inside a subtask, where the model decides what is next
+    result: Outcome | None = None  # of the innermost node, which has just ended
+
+
+class Question(Frozen):
+    id: str
+    kind: Literal["ask", "approval"]
+    text: str
+    ref: str
+    timeout: float | None = None
+
+
+class Action(Frozen):
+    """Something for the workflow to do."""
+
+    kind: Literal["node", "read", "local_read", "write", "undo", "ask", "sleep", "branch"]
+    step: str
+    name: str
+    call: str | None = None
+    ref: str | None = None  # its arguments
+    text: str = ""
+    seconds: float = 0  # its timeout, or how long to sleep
+    question: Question | None = None  # on a write: the approval that it needs
+    state: State | None = None  # where a branch begins
+
+
+class StepInput(Frozen):
+    """The input of each of a run's activities."""
+
+    run: str
+    step: str
+    state: State
+    owner: str | None = None  # in a branch: the execution of the root that opened it
+    call: str | None = None
+    ref: str | None = None
+    outcomes: tuple[Outcome, ...] = ()  # of the last move's actions
+    messages: tuple[str, ...] = ()  # from the user
+    order: "StopRequest | None" = None
+
+
+class NextActions(Frozen):
+    """The answer to "what next?"."""
+
+    state: State
+    actions: tuple[Action, ...] = ()
+    at_once: int = 10  # branches
+    end: Outcome | None = None
+    text: str = ""
+
+
+class StopRequest(Frozen):
+    """A reason to stop going forward."""
+
+    kind: Literal["succeed", "fail", "cancel", "rollback", "reset"]
+    outcome: Outcome | None = None  # the run's result, or why it fails
+    checkpoint: int = 0
+    messages_only: bool = False
+    since: int = 0  # after a reset: the first step to take again
+    confirmed: bool = False
+
+
+class UndoPlan(Frozen):
+    """The next part of carrying out an order. With no undo left, the run ends or goes on from `state`."""
+
+    step: int
+    undos: tuple[Action, ...] = ()
+    state: State | None = None
+    confirm: str | None = None  # what an operator must agree to first
+
+
+class ReplySignal(Frozen):
+    text: str = Field(max_length=REPLY_LIMIT)
+    question_id: str | None = None
+    message_id: str | None = Field(default=None, max_length=200)
+
+
+class Wait(Frozen):
+    """A question for the user, or the reason for a pause. A branch sends these to its root."""
+
+    id: str
+    question: Question | None = None
+    reason: str | None = None
+    branch: str | None = None  # the workflow that waits
+    is_consent: bool = False  # a pause that only a person's `resume` may end
+
+
+class WaitResult(Frozen):
+    """What the root sends back for a `Wait`."""
+
+    id: str
+    text: str | None = None
+
+
+class RunInput(Frozen):
+    """A run workflow's input: at its start, after continue-as-new, or as a branch."""
+
+    input: str = ""  # a preview, for whoever reads the Web UI
+    run: str
+    state: State
+    step: int = 0
+    outcomes: tuple[Outcome, ...] = ()
+    order: StopRequest | None = None
+    inbox: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    seen: tuple[str, ...] = ()
+    deadline: datetime | None = None
+    history_events: int = 2000
+    previews: bool = True
+    root: str | None = None  # in a branch: the root's workflow id and execution, and the step that opened it
+    owner: str | None = None
+    prefix: str = ""
+
+
+class WorkflowStart(Frozen):
+    """How to start a run's workflow."""
+
+    id: str
+    agent: str
+    carry: RunInput
+    attributes: dict[str, str]
+
+
+class SessionInput(Frozen):
+    """A session workflow's input: the runs that wait for their turn."""
+
+    queue: tuple[str, ...] = ()
+    idle: float
+    history_events: int
+
+
+class Memo(Frozen):
+    """What a run says of itself, readable with no worker up. Each field is one key of Temporal's memo."""
+
+    uuid: str = ""
+    status: Status = "running"
+    reason: str | None = None
+    questions: tuple[Question, ...] = ()
+    how_to_answer: JsonValue = None
+    unread: tuple[str, ...] = ()
+
+
+class ScheduleInput(Frozen):
+    """A schedule's workflow input: the run to start each time."""
+
+    agent: str
+    input: JsonValue
+    user: str
+    session: str | None = None
+    model: str | None = None

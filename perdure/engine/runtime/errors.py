@@ -1,0 +1,38 @@
+"""The ways that a step can go wrong, by what should happen next."""
+
+import traceback
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from perdure.errors import PerdureError
+from perdure.text import explain
+
+LIBRARY = Path(__file__).parents[2]
+
+
+class RetryStep(Exception):
+    """Try the step again after a while."""
+
+
+class Pause(Exception):
+    """Wait until a person has mended the cause."""
+
+
+class Halt(Exception):
+    """A limit was reached, or a gate said no. The run fails, and no strategy can rescue it."""
+
+
+class Reset(Exception):
+    """Another execution has already taken this step."""
+
+
+def describe(error: BaseException, culprit: str) -> str:
+    """One line for an operator, with the place in the user's code if there is one."""
+    if isinstance(error, Pause | RetryStep | PerdureError):
+        return str(error)
+    detail = explain(error) if isinstance(error, ValidationError) else str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if "/lib/python" not in f.filename and LIBRARY not in Path(f.filename).parents]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{culprit} raised {type(error).__name__}{where}{': ' if detail else ''}{detail}"

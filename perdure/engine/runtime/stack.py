@@ -1,0 +1,100 @@
+"""Where a run is: the nodes that it has entered and not yet left."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from perdure.agents.agent import Agent
+from perdure.agents.nodes import Node
+from perdure.agents.sizes import within
+from perdure.agents.strategy import Fanout, StrategyStore
+from perdure.agents.values import ValueType
+from perdure.engine.runtime.errors import Pause
+from perdure.messages import Frozen
+from perdure.store.unit_of_work import VALUE_LIMIT, UnitOfWork
+from perdure.strategies.stateful import dump, load
+
+T = TypeVar("T")
+N = TypeVar("N")
+
+
+class Frame(Frozen):
+    name: str
+    input: str
+    position: str | None = None  # within it, if it is made of nodes
+    visit: str = ""
+    since: datetime | None = None
+
+
+class Place(Frozen):
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Level:
+    """A frame, and what it names in the code that is deployed now."""
+
+    frame: Frame
+    node: Node[Any, Any]
+    agent: Agent[Any, Any]
+
+
+class Stack(list[Level]):
+    @classmethod
+    def load(cls, place: Place, agent: Agent[Any, Any], store: StrategyStore) -> Stack:
+        stack = cls([Level(place.frames[0], agent.strategy, agent)])
+        for frame in place.frames[1:]:
+            outer = stack[-1]
+            node = outer.node.node_at(outer.frame.position or "", store)
+            if node is None:
+                raise Pause(
+                    f"The run is in the node {frame.name}, which {outer.node.name} no longer has. "
+                    "Deploy it again and resume, or roll back to before it."
+                )
+            stack.append(stack.level_inside(frame, node))
+        return stack
+
+    def level_inside(self, frame: Frame, node: Node[Any, Any]) -> Level:
+        outer = self[-1]
+        return Level(frame, node, (isinstance(outer.node, Fanout) and outer.node.agent) or outer.agent)
+
+    def entering(self, node: Node[Any, Any], input: str, position: str, visit: str) -> Stack:
+        frame = Frame(name=node.name, input=input, visit=visit, since=datetime.now(UTC))
+        return Stack([*self.at(position), self.level_inside(frame, node)])
+
+    def at(self, position: str | None) -> Stack:
+        top = self[-1]
+        return Stack(
+            [*self[:-1], Level(top.frame.model_copy(update={"position": position}), top.node, top.agent)]
+        )
+
+    def save(self, draft: UnitOfWork) -> str:
+        return draft.put(Place(frames=tuple(level.frame for level in self)))
+
+    @property
+    def agents(self) -> list[Agent[Any, Any]]:
+        """The run's agent, then each that was called within it."""
+        called = (level.node.agent for level in self[:-1] if isinstance(level.node, Fanout))
+        return [self[0].agent, *filter(None, called)]
+
+    def top(self, kind: type[N]) -> N:
+        node = self[-1].node
+        if not isinstance(node, kind):
+            raise Pause(
+                f"The run is in {node.name}, which has become another kind of node. Roll back to before it."
+            )
+        return node
+
+
+def read(draft: UnitOfWork, shape: ValueType[T], ref: str | None, what: str) -> T:
+    """A stored value as today's type."""
+    return load(shape, draft.get(ref).data if ref else None, what)
+
+
+def write(draft: UnitOfWork, shape: ValueType[Any], value: object, what: str) -> str:
+    try:
+        return draft.put(dump(shape, within(VALUE_LIMIT, value), what))
+    except ValueError as error:
+        raise Pause(f"The {what} cannot be stored: {error}") from None

@@ -1,0 +1,185 @@
+"""Tool calls from a model that cannot be relied on to write them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cachetools import LRUCache
+
+from perdure.errors import DefinitionError
+from perdure.messages import AssistantMessage, Message, ToolCall, ToolSpec, Usage, UserMessage
+from perdure.models.base import Model, Request, Response
+from perdure.models.constrained.conversation import ASK, ASK_IF_UNCLEAR, FINISH, PlainConversation, chosen
+from perdure.models.constrained.results import Row, best, is_id, line, relevance, rows_by_id
+from perdure.models.providers.portable import json_object
+from perdure.models.registry import Wrapper
+from perdure.models.schemas import Schema, inline
+
+NONE = "none of these"
+CALL = "Write its arguments as JSON, for: {}"
+VERDICT = "Write its arguments as JSON."  # reminded of a complaint, a small model finds fault
+# Told to write JSON, a small model puts more JSON inside a report's text.
+REPORT = (
+    'The user wrote: "{}"\n'
+    "Using the results above, tell them the outcome in a short sentence, with its figures."
+)
+
+
+class Constrained(Wrapper):
+    """Asks first which tool comes next, then for its arguments, each under a schema that the server enforces.
+
+    `ids` says what a parameter named `id` or `..._id` may hold: `any` value; one `seen` in a tool's result;
+    or one from the rows that best match what the user has `mentioned`. Of a table, the model is shown the
+    `rows` that match best.
+
+    Lines of the instructions like `"Where is my parcel?" -> list_orders, track` are recipes. Where there are
+    any, the model chooses one for the user's request, and is then led through its tools.
+    """
+
+    def __init__(
+        self, model: str | Model, *, ids: Literal["any", "seen", "mentioned"] = "mentioned", rows: int = 4
+    ) -> None:
+        if ids not in ("any", "seen", "mentioned") or rows < 1:
+            raise DefinitionError("Constrained takes ids= any, seen or mentioned, and rows= of 1 or more.")
+        super().__init__(model)
+        self.ids, self.rows = ids, rows
+        # Choosing again at each step would push the conversation out of the server's prompt cache.
+        self.goals: LRUCache[tuple[str, str, str], str] = LRUCache(256)
+
+    async def complete(self, request: Request) -> Response:
+        model = await self.resolved(self.members[0])
+        if not request.tools:
+            return await model.complete(request)
+        turn = _Turn(self, model, request, PlainConversation(request, self.rows))
+        try:
+            response = Response(message=await turn.decide())
+        except _Unusable as unusable:
+            response = unusable.response
+        return response.model_copy(update={"usage": tuple(turn.usage)})
+
+
+@dataclass
+class _Unusable(Exception):
+    """A reply was cut off, refused, or off its schema. The caller judges it like any other."""
+
+    response: Response
+
+
+@dataclass
+class _Turn:
+    wrapper: Constrained
+    model: Model
+    request: Request
+    script: PlainConversation
+    recipe: Sequence[str] = ()
+    usage: list[Usage] = field(default_factory=list)
+
+    async def decide(self) -> AssistantMessage:
+        """Choose until a call can be made. A tool that leads nowhere is not offered again in this turn."""
+        tools = {tool.name: tool for tool in self.request.tools}
+        names = list(tools) if self.request.must_call or FINISH in tools else [*tools, FINISH]
+        while True:
+            name = await self._next(names)
+            if name not in tools:
+                return await self._reply()
+            last_resort = name == FINISH or len(names) == 1
+            call = await self._call(tools[name], last_resort)
+            if call and (last_resort or not self.script.repeats(call)):
+                return AssistantMessage(calls=(call,))
+            if not call:  # or the model would go on to report it as done
+                note = f"{name} was not done: nothing was found that fits the request."
+                self.script.messages.append(UserMessage(text=note))
+            names.remove(name)
+
+    async def _next(self, names: list[str]) -> str:
+        script = self.script
+        if demanded := [name for name in names if name in script.demanded]:
+            return await self._choose(demanded, script.messages)
+        if not script.recipes or FINISH not in names:
+            return await self._choose(names, script.messages)
+        key = (self.model.name, self.request.instructions, script.wish)
+        if not (goal := self.wrapper.goals.get(key)):
+            asked = [*script.examples, UserMessage(text=script.wish)]
+            goal = self.wrapper.goals[key] = await self._choose(list(script.recipes), asked)
+        self.recipe = script.recipes[goal]
+        unclear = len(best(script.latest, script.about)) > 1
+        steps = (ASK if step == ASK_IF_UNCLEAR and unclear else step for step in self.recipe)
+        return next((step for step in steps if step in names and step not in script.tried), FINISH)
+
+    async def _choose(self, names: list[str], messages: Sequence[Message]) -> str:
+        if len(names) == 1:
+            return names[0]
+        schema = {"type": "object", "properties": {"name": {"enum": names}}, "required": ["name"]}
+        response = await self._ask(messages, schema)
+        if (name := (json_object(response.message.text) or {}).get("name")) not in names:
+            raise _Unusable(response)
+        return str(name)
+
+    async def _call(self, tool: ToolSpec, last_resort: bool) -> ToolCall | None:
+        """None if the tool needs an id and there is none that fits."""
+        schema = inline(tool.parameters)
+        required: list[str] = schema.get("required", [])
+        # A model that needs recipes fills an optional filter with nonsense.
+        with_optional = not self.script.recipes
+        fields: dict[str, Schema] = {}
+        lines = [] if tool.name == FINISH else [f"{tool.name}: {tool.description}"]
+        for name, shape in schema.get("properties", {}).items():
+            narrowed = self.wrapper.ids != "any" and is_id(name)
+            options = self._options(name, shape) if narrowed else {}
+            if name not in required and (not with_optional or (narrowed and not options)):
+                continue
+            if narrowed and not options and not last_resort:
+                return None
+            way_out = [] if last_resort and name in required else [NONE]
+            fields[name] = {"enum": [*options, *way_out]} if options else shape
+            lines += [f"- {name}: {shape['description']}"] if "description" in shape else []
+            lines += (f"  {line(row)}" for row in options.values())
+        if tool.name == ASK and self.recipe:
+            lines += ["Ask which of these is meant:", *map(line, best(self.script.latest, self.script.about))]
+        if not fields and not schema.get("additionalProperties"):
+            return ToolCall(id="", name=tool.name)
+
+        has_text = any(shape.get("type") == "string" for shape in fields.values())
+        order = CALL if tool.name != FINISH else REPORT if has_text else VERDICT
+        question = UserMessage(text="\n".join([*lines, order.format(self.script.wish)]))
+        messages = [*self.script.messages, chosen(tool.name), question]
+        text = (await self._ask(messages, schema | {"properties": fields})).message.text
+        if (arguments := json_object(text)) is None:
+            return ToolCall(id="", name=tool.name, arguments=text)
+        declined = {name for name, value in arguments.items() if is_id(name) and value == NONE}
+        if declined & set(required) and not last_resort:
+            return None
+        given = {name: value for name, value in arguments.items() if name not in declined}
+        return ToolCall(id="", name=tool.name, arguments=json.dumps(given, ensure_ascii=False))
+
+    def _options(self, name: str, shape: Schema) -> dict[str | int, Row]:
+        rows = rows_by_id(name, shape.get("description", ""), self.script.seen)
+        if not rows:
+            return self.script.written_ids(integers=shape.get("type") == "integer")
+        if self.wrapper.ids == "seen":
+            scores = dict(zip(rows, relevance(list(rows.values()), self.script.about), strict=True))
+            return {id: rows[id] for id in sorted(rows, key=lambda id: -scores[id])[: self.wrapper.rows]}
+        fitting = best(list(rows.values()), self.script.about)
+        if len(fitting) > (1 if ASK_IF_UNCLEAR in self.recipe else self.wrapper.rows):
+            return {}  # the user has singled nothing out
+        return {id: row for id, row in rows.items() if row in fitting}
+
+    async def _reply(self) -> AssistantMessage:
+        instructions, messages = self.script.plain_instructions, self.script.plain_messages()
+        request = replace(self.request, instructions=instructions, messages=messages, tools=())
+        return (await self._send(request)).message
+
+    async def _ask(self, messages: Sequence[Message], schema: Schema) -> Response:
+        params = self.request.params.model_copy(update={"temperature": self.request.params.temperature or 0})
+        instructions = self.script.instructions
+        return await self._send(
+            Request(instructions=instructions, messages=messages, schema=schema, params=params)
+        )
+
+    async def _send(self, request: Request) -> Response:
+        response = await self.model.complete(request)
+        self.usage += response.usage
+        if response.stop != "end":
+            raise _Unusable(response)
+        return response

@@ -1,0 +1,1 @@
+"""Standard agent protocols. Each is a thin layer on `Client`."""

@@ -1,0 +1,1 @@
+from tests.models.kit import no_ambient_providers  # noqa: F401
