@@ -1,9 +1,12 @@
-"""JSON schemas, cut to what providers can read."""
+"""JSON schemas for models: how they are generated, and simplified to what providers accept."""
 
 import json
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
 
 Schema = dict[str, Any]
 
@@ -15,7 +18,36 @@ _SHAPES = {"type", "anyOf", "oneOf", "enum", "const", "$ref"}
 _STRICT_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 
 # Definitions that refer to one another would otherwise grow exponentially.
-_MOST_EXPANSIONS = 200
+_MAX_EXPANSIONS = 200
+
+
+class SchemaForModels(GenerateJsonSchema):
+    """Generates the schema that a model sees, and that a server may enforce as it decodes."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False  # a title repeats the field's name, at a cost in tokens
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        """Pydantic's own schema allows any string, such as "$99.00", which would then fail validation."""
+        number: Schema = super().decimal_schema(schema).get("anyOf", [{"type": "number"}])[0]
+        if len(number) > 1:  # only a number can have bounds
+            return number
+        places = schema.get("decimal_places", "")
+        fraction = "" if places == 0 else f"(\\.[0-9]{{1,{places}}})?"
+        return {"anyOf": [number, {"type": "string", "pattern": f"^-?[0-9]+{fraction}$"}]}
+
+
+def alternatives(schema: Any, root: Schema, depth: int = 8) -> Iterator[Schema]:
+    """The members of a union, with references followed. What cannot be followed allows anything."""
+    if not isinstance(schema, dict) or not depth:
+        yield {}
+    elif isinstance(ref := schema.get("$ref"), str):
+        yield from alternatives(_follow(root, ref), root, depth - 1)
+    elif members := schema.get("anyOf") or schema.get("oneOf"):
+        for member in members:
+            yield from alternatives(member, root, depth - 1)
+    else:
+        yield schema
 
 
 def inline(schema: Schema) -> Schema:
@@ -26,8 +58,8 @@ def inline(schema: Schema) -> Schema:
         node = _without(node, "$defs", "definitions", "$schema", "discriminator")
         if not isinstance(ref := node.pop("$ref", None), str):
             return _rebuild(node, lambda child: expand(child, path))
-        target = _follow(schema, ref)
-        if path.count(ref) < 2 and (not path or next(expansions) < _MOST_EXPANSIONS):
+        target = simplified(_follow(schema, ref))
+        if path.count(ref) < 2 and (not path or next(expansions) < _MAX_EXPANSIONS):
             return expand(target | node, (*path, ref))
         name = target.get("title") or ref.rpartition("/")[2]
         kind = {"type": target["type"]} if "type" in target else {}
@@ -37,7 +69,7 @@ def inline(schema: Schema) -> Schema:
 
 
 def simplified(schema: Schema) -> Schema:
-    """The schema without look-around patterns (pydantic's Decimal has one), which no decoder compiles."""
+    """The schema without look-around patterns, which no constrained decoder compiles."""
     if any(mark in str(schema.get("pattern")) for mark in ("(?=", "(?!", "(?<")):
         schema = _without(schema, "pattern")
     return _rebuild(schema, simplified)
@@ -113,7 +145,7 @@ def _follow(root: Schema, ref: str) -> Schema:
         if isinstance(node, list):
             node = {str(index): child for index, child in enumerate(node)}
         node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-    return simplified(node) if isinstance(node, dict) else {}
+    return node if isinstance(node, dict) else {}
 
 
 def _without(node: Schema, *keys: str) -> Schema:

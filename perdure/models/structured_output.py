@@ -10,8 +10,9 @@ from pydantic import TypeAdapter, ValidationError, create_model
 from perdure.errors import InvalidOutput
 from perdure.messages import AssistantMessage, Message, Usage, UserMessage
 from perdure.models.base import Model, ModelParams, Request
+from perdure.models.parsing import UnreadableReply, read_json
 from perdure.models.registry import resolve
-from perdure.models.schemas import asking_for, simplified
+from perdure.models.schemas import SchemaForModels, asking_for, simplified
 from perdure.text import explain, preview
 
 T = TypeVar("T")
@@ -36,57 +37,59 @@ async def structured(
 ) -> Structured[T]:
     """Ask for a value of the type `output`. `examples` are pairs of a prompt and its right answer.
 
-    An invalid reply goes with the complaint to `fixer` (by default the same model), up to `repairs` times.
+    An invalid reply is sent with its error to `fixer` (by default the same model), up to `repairs` times.
     """
-    shape = _Shape(output)
+    output_type = _OutputType(output)
     messages: list[Message] = []
     for question, answer in examples:
-        messages += UserMessage(text=question), AssistantMessage(text=shape.write(answer))
+        messages += UserMessage(text=question), AssistantMessage(text=output_type.write(answer))
     messages += [UserMessage(text=prompt)] if isinstance(prompt, str) else prompt
     request = Request(
         messages=messages,
         # A server that enforces a schema does not always show it to the model.
-        instructions=asking_for(shape.schema, instructions),
-        schema=shape.schema,
+        instructions=asking_for(output_type.schema, instructions),
+        schema=output_type.schema,
         params=params or ModelParams(),
     )
     usage: tuple[Usage, ...] = ()
-    for speaker in (model, *[fixer or model] * repairs):
-        resolved = await asyncio.to_thread(resolve, speaker)
+    for candidate in (model, *[fixer or model] * repairs):
+        resolved = await asyncio.to_thread(resolve, candidate)
         response = await resolved.complete(request)
         usage += response.usage
         text = response.message.text
         if response.stop == "refusal":
             raise InvalidOutput(f"{resolved.name} refused to answer: {preview(text)}", usage)
         try:
-            return Structured(shape.read(text), usage)
+            return Structured(output_type.read(text), usage)
         except ValidationError as error:
-            problem = "it was cut off at the token limit" if response.stop == "length" else explain(error)
-        complaint = UserMessage(text=f"That is not valid: {problem}. Reply with the corrected JSON alone.")
-        request = replace(request, messages=[*messages, AssistantMessage(text=text), complaint])
-    raise InvalidOutput(f"{resolved.name} gave no valid {shape.name}: {preview(problem)}", usage)
+            problem = explain(error)
+        except UnreadableReply as error:
+            problem = str(error)
+        if response.stop == "length":
+            problem = "it was cut off at the token limit"
+        feedback = UserMessage(text=f"That is not valid: {problem}. Reply with the corrected JSON alone.")
+        request = replace(request, messages=[*messages, AssistantMessage(text=text), feedback])
+    raise InvalidOutput(f"{resolved.name} gave no valid {output_type.name}: {preview(problem)}", usage)
 
 
-class _Shape:
-    """Schema modes want an object, so any other type travels as the field `result` of one."""
+class _OutputType:
+    """Schema modes need an object, so any other type is wrapped in one, as its field `result`."""
 
     def __init__(self, output: Any) -> None:
         self.name = getattr(output, "__name__", str(output))
         self._adapter: TypeAdapter[Any] = TypeAdapter(output)
-        self._box = None
-        if "properties" not in (schema := self._adapter.json_schema()):
-            self._box = create_model("Reply", result=(output, ...))
-            self._adapter = TypeAdapter(self._box)
-            schema = self._adapter.json_schema()
+        self._wrapper = None
+        if "properties" not in (schema := self._adapter.json_schema(schema_generator=SchemaForModels)):
+            self._wrapper = create_model("Reply", result=(output, ...))
+            self._adapter = TypeAdapter(self._wrapper)
+            schema = self._adapter.json_schema(schema_generator=SchemaForModels)
         self.schema = simplified(schema)
 
     def write(self, value: object) -> str:
         return self._adapter.dump_json(
-            self._box(result=value) if self._box else value, by_alias=True
+            self._wrapper(result=value) if self._wrapper else value, by_alias=True
         ).decode()
 
     def read(self, text: str) -> Any:
-        # Without a schema mode, models put the object in a code block or between sentences.
-        start, end = text.find("{"), text.rfind("}")
-        value = self._adapter.validate_json(text[start : end + 1] if 0 <= start < end else text)
-        return value.result if self._box else value
+        value = self._adapter.validate_json(read_json(text, self.schema, in_prose=True))
+        return value.result if self._wrapper else value
