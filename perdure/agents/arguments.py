@@ -4,11 +4,13 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Never
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
 
 from perdure.agents.functions import Function
 from perdure.agents.values import must_survive
@@ -27,6 +29,10 @@ class Arguments(ABC):
     @abstractmethod
     def parse(self, text: str) -> dict[str, JsonValue]:
         """Check what a model wrote, and give the exact arguments to store. Raises `BadArguments`."""
+
+    def check(self, values: Mapping[str, Any]) -> dict[str, JsonValue]:
+        """Like `parse`, for Python values."""
+        return self.parse(to_json(dict(values), round_trip=True).decode())
 
     @abstractmethod
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:

@@ -106,6 +106,7 @@ class WriteTool(Tool[P, R]):
         if self.local:
             raise DefinitionError(f"{self.name} is a write, which needs an activity of its own. Drop local=.")
         self.idempotent = idempotent
+        self.may_need_approval = approval is not False
         self.approval = Function(approval if callable(approval) else lambda: approval)
         if inspect.iscoroutinefunction(approval):
             raise DefinitionError(f"The approval of {self.name} must be a plain function, not an async one.")

@@ -29,9 +29,12 @@ class Outcome(Frozen):
     """How an action or a node ended.
 
     A `result` is a value that is ready for the transcript. A strategy may rescue a `failure`, never a `halt`.
+    `recheck` means that a call did not run, because a deploy has changed what must be checked or approved.
     """
 
-    kind: Literal["value", "result", "failure", "halt", "answer", "declined", "timeout", "reset"] = "value"
+    kind: Literal[
+        "value", "result", "failure", "halt", "answer", "declined", "timeout", "reset", "recheck"
+    ] = "value"
     call: str | None = None  # the model's id for the call
     ref: str | None = None
     text: str = ""  # whole if it is the user's
@@ -68,7 +71,7 @@ class State(Frozen):
     head: str | None = None
     storage: str | None = None
     steps: int = 0  # counted against max_steps
-    opening: bool = False  # the agent's input has yet to pass its gates
+    opening: bool = False  # the agent's input has yet to pass `check_text`
     progress: Progress | None = None  # inside a subtask, where the model decides what is next
     result: Outcome | None = None  # of the innermost node, which has just ended
 
@@ -79,6 +82,7 @@ class Question(Frozen):
     text: str
     ref: str
     timeout: float | None = None
+    key: str | None = None  # identifies what an approval grants; where it is absent, `ref` does
 
 
 class Action(Frozen):
@@ -91,7 +95,8 @@ class Action(Frozen):
     ref: str | None = None  # its arguments
     text: str = ""
     seconds: float = 0  # its timeout, or how long to sleep
-    question: Question | None = None  # on a write: the approval that it needs
+    question: Question | None = None  # on a tool call: the approval that it needs
+    check: bool = False  # whether `check:TOOL` runs before the call
     state: State | None = None  # where a branch begins
 
 
@@ -107,6 +112,8 @@ class StepInput(Frozen):
     outcomes: tuple[Outcome, ...] = ()  # of the last move's actions
     messages: tuple[str, ...] = ()  # from the user
     order: "StopRequest | None" = None
+    checked: bool = False  # whether `check:TOOL` has passed this call
+    approved: tuple[str, ...] = ()  # the keys of the approvals that it has been granted
 
 
 class NextActions(Frozen):
@@ -117,6 +124,17 @@ class NextActions(Frozen):
     at_once: int = 10  # branches
     end: Outcome | None = None
     text: str = ""
+    needs_screening: bool = False  # `route` met a slow check, so the activity `screen` takes this step
+
+
+class CheckResult(Frozen):
+    """What `check:TOOL` found: the call's final arguments and its next approval, or why it will not run."""
+
+    ref: str | None = None
+    text: str = ""
+    question: Question | None = None
+    storage: str | None = None
+    refusal: Outcome | None = None
 
 
 class StopRequest(Frozen):

@@ -16,7 +16,17 @@ from temporalio.exceptions import (
 )
 from temporalio.workflow import ActivityCancellationType
 
-from perdure.engine.payloads import Action, NextActions, Outcome, RunInput, State, StepInput, approves
+from perdure.engine.payloads import (
+    Action,
+    CheckResult,
+    NextActions,
+    Outcome,
+    Question,
+    RunInput,
+    State,
+    StepInput,
+    approves,
+)
 from perdure.engine.workflows.options import HEARTBEAT_TIMEOUT, RESET, RETRY, TASK_TIMEOUT, as_code
 from perdure.engine.workflows.waits import Desk, Interrupted
 
@@ -112,18 +122,45 @@ class ActionExecutor:
         if action.kind == "sleep":
             await self._desk.until(lambda: False, action.seconds, action.name)
             return Outcome()
-        if action.question:
-            answer = await self._desk.ask(action.question)
-            if answer is None:
-                return Outcome(kind="timeout", call=action.call, text=action.question.kind)
-            if action.kind == "ask":
-                return Outcome(kind="answer", call=action.call, text=answer)
+        if action.kind == "ask" and action.question:
+            return await self._ask(action.question, action.call)
+        if action.kind in ("read", "local_read", "write"):
+            return await self._call_tool(action, state)
+        return await self.call(f"{action.kind}:{action.name}", self.job(action.step, state), Outcome, action)
+
+    async def _ask(self, question: Question, call: str | None) -> Outcome:
+        answer = await self._desk.ask(question)
+        if answer is None:
+            return Outcome(kind="timeout", call=call, text=question.kind)
+        if question.kind == "approval":
             if not approves(answer):
-                return Outcome(kind="declined", call=action.call, text=answer)
+                return Outcome(kind="declined", call=call, text=answer)
             self._desk.used(answer)
-        family = "tool" if action.kind in ("read", "local_read", "write") else action.kind
-        job = self.job(action.step, state, call=action.call, ref=action.ref)
-        return await self.call(f"{family}:{action.name}", job, Outcome, action)
+        return Outcome(kind="answer", call=call, text=answer)
+
+    async def _call_tool(self, action: Action, state: State) -> Outcome:
+        """Check the call, get each approval that it needs, and run it. A check follows each approval."""
+        approved: tuple[str, ...] = ()
+        checked = CheckResult()
+        while True:
+            if question := action.question:
+                if (outcome := await self._ask(question, action.call)).kind != "answer":
+                    break
+                approved += (question.key or question.ref,)
+            progress = {"checked": bool(checked.ref), "approved": approved}
+            job = self.job(action.step, state, call=action.call, ref=action.ref, **progress)
+            if action.check:
+                checked = await self.call(f"check:{action.name}", job, CheckResult)
+                if checked.refusal:
+                    return checked.refusal
+                final = {"ref": checked.ref, "text": checked.text, "question": checked.question}
+                action = action.model_copy(update={**final, "check": bool(checked.question)})
+                state = state.model_copy(update={"storage": checked.storage}) if checked.storage else state
+            elif (outcome := await self.call(f"tool:{action.name}", job, Outcome, action)).kind == "recheck":
+                action = action.model_copy(update={"question": None, "check": True})
+            else:
+                break
+        return outcome if outcome.storage else outcome.model_copy(update={"storage": checked.storage})
 
     async def _branches(self, actions: Sequence[Action], at_once: int) -> list[Outcome]:
         """No child is left open when this ends, however it ends."""

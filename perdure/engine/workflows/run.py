@@ -58,6 +58,8 @@ class RunWorkflow:
         first_step, taken = self.step, 0
         try:
             move = await self.actor.call(f"model:{progress.node}" if progress else "route", job, NextActions)
+            if move.needs_screening:
+                move = await self.actor.call("screen", job, NextActions)
             taken = len(messages)
             del self.desk.inbox[:taken], self.desk.held[:]
             self.desk.publish()
