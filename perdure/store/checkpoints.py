@@ -9,7 +9,6 @@ from sqlalchemy import bindparam, insert, select
 from perdure.messages import Frozen
 from perdure.store.database import Database
 from perdure.store.runs import Locked
-from perdure.store.statements import execute
 from perdure.store.tables import checkpoints
 
 
@@ -46,11 +45,10 @@ class Checkpoints:
     def reach(self, locked: Locked, step: int, point: NewCheckpoint | None = None) -> bool:
         """A step has one checkpoint, however often it is tried. False if a later step has saved its own."""
         run = {"run": locked.run.uuid}
-        found = execute(locked.connection, _LAST, run)
-        number, last = (found[0]["number"], found[0]["step"]) if found else (0, 0)
+        number, last = locked.connection.execute(_LAST, run).first() or (0, 0)
         if point and last < step:
             row = {"number": number + 1, "step": step, "at": datetime.now(UTC), **run, **point._asdict()}
-            execute(locked.connection, _INSERT, row)
+            locked.connection.execute(_INSERT, row)
         return last <= step
 
     def of(

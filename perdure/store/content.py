@@ -77,9 +77,9 @@ class Content:
     def value(self, id: str) -> Value:
         if isinstance(cached := self._cached(id), Value):
             return cached
-        if not (row := self._database.look_up(_BODY, id=id)):
+        if not (rows := self._database.rows(_BODY, id=id)):
             raise self._missing()
-        value = Value(id, row["body"])
+        value = Value(id, rows[0]["body"])
         self.remember(value)
         return value
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
-    ClauseElement,
     Connection,
     Engine,
     Executable,
@@ -20,7 +19,6 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from perdure.errors import SetupError, Unreachable, missing_extra
 from perdure.store.migrations import migrate
-from perdure.store.statements import execute
 from perdure.text import preview
 
 DRIVERS = {
@@ -58,14 +56,9 @@ class Database:
                 raise Unreachable(f"The store at {self} does not answer: {cause}") from None
             raise SetupError(f"The store at {self} cannot be used: {cause}") from None
 
-    def look_up(self, query: ClauseElement, **parameters: object) -> dict[str, Any] | None:
-        """The first row of a query that is made once and run often, by way of `statements`."""
+    def rows(self, query: Executable, **parameters: object) -> list[dict[str, Any]]:
         with self.transaction() as connection:
-            return next(iter(execute(connection, query, parameters)), None)
-
-    def rows(self, query: Executable) -> list[dict[str, Any]]:
-        with self.transaction() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
+            return [dict(row) for row in connection.execute(query, parameters).mappings()]
 
 
 def _parse(url: str) -> URL:
@@ -103,7 +96,6 @@ def _server(url: URL) -> Engine:
         engine = create_engine(
             url,
             isolation_level="READ COMMITTED",
-            paramstyle="format",  # by position, as `statements` needs
             pool_size=10,
             pool_pre_ping=True,
             hide_parameters=True,

@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
 
-from sqlalchemy import BindParameter, ClauseElement, bindparam, insert, select
+from sqlalchemy import bindparam, insert, select
 
 from perdure.events import Event, EventKind
 from perdure.store.content import content_id
 from perdure.store.database import Database
 from perdure.store.runs import Locked
-from perdure.store.statements import execute
 from perdure.store.tables import events
 
 _INSERT = insert(events)
+_STORED = select(events.c.key).where(events.c.run == bindparam("run"), events.c.key.in_(bindparam("keys")))
 
 
 class EventLog:
@@ -26,14 +25,14 @@ class EventLog:
         if not keyed:
             return []
         run = locked.run.uuid
-        asked = {"run": run} | {f"key{index}": key for index, key in enumerate(keyed)}
-        known = {row["key"] for row in execute(locked.connection, _known(len(keyed)), asked)}
+        known = set(locked.connection.scalars(_STORED, {"run": run, "keys": list(keyed)}))
         new = {k: e.model_copy(update={"number": locked.tick()}) for k, e in keyed.items() if k not in known}
         rows = [
             {"run": run, "number": e.number, "key": key, "kind": e.kind, "body": e.model_dump(mode="json")}
             for key, e in new.items()
         ]
-        execute(locked.connection, _INSERT, *rows)
+        if rows:
+            locked.connection.execute(_INSERT, rows)
         return list(new.values())
 
     def after(self, run: str, number: int = 0, limit: int = 500) -> list[Event]:
@@ -47,12 +46,6 @@ class EventLog:
         query = select(events.c.body).where(events.c.run == run, *([events.c.kind == kind] if kind else []))
         rows = self._database.rows(query.order_by(events.c.number.desc()).limit(limit))
         return [Event(**row["body"]) for row in reversed(rows)]
-
-
-@lru_cache(32)
-def _known(count: int) -> ClauseElement:
-    keys: list[BindParameter[str]] = [bindparam(f"key{index}") for index in range(count)]
-    return select(events.c.key).where(events.c.run == bindparam("run"), events.c.key.in_(keys))
 
 
 def _key(event: Event) -> str:

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import JsonValue
-from sqlalchemy import ClauseElement, Connection, bindparam, select, text, update
+from sqlalchemy import Connection, Executable, bindparam, select, update
 
 from perdure.errors import NotFound
 from perdure.messages import Frozen
 from perdure.store.database import Database
-from perdure.store.statements import execute, insert_new
+from perdure.store.statements import insert_new
 from perdure.store.tables import runs
 
 MERGED = "merged"
@@ -61,7 +61,6 @@ class Locked:
         return self.run.clock
 
 
-_BEGIN = text("BEGIN IMMEDIATE")
 _THIS = runs.c.uuid == bindparam("this")
 _BY_ID, _BY_UUID = select(runs).where(runs.c.id == bindparam("this")), select(runs).where(_THIS)
 _READ, _UPDATE = _BY_UUID.with_for_update(), update(runs).where(_THIS)
@@ -80,7 +79,7 @@ class Runs:
     def add(self, connection: Connection, run: RunRecord) -> RunRecord:
         """Gives the run that has the id: this one, or an earlier one."""
         insert_new(connection, runs, [dict(run)])
-        return RunRecord(**execute(connection, _BY_ID, {"this": run.id})[0])
+        return RunRecord(**connection.execute(_BY_ID, {"this": run.id}).mappings().one())
 
     def newest(
         self,
@@ -111,7 +110,7 @@ class Runs:
             if other := locked.connection.scalar(answers):
                 return str(other)
             merged = {"parent": into, "status": MERGED, "reason": question, "ended_at": datetime.now(UTC)}
-            execute(locked.connection, _UPDATE, {"this": message, **merged})
+            locked.connection.execute(_UPDATE, {"this": message, **merged})
             return message
 
     def unmerge(self, message: str) -> None:
@@ -128,16 +127,16 @@ class Runs:
     def lock(self, uuid: str) -> Iterator[Locked]:
         with self._database.transaction() as connection:
             if connection.dialect.name == "sqlite":  # which has no FOR UPDATE
-                execute(connection, _BEGIN, {})
-            if not (rows := execute(connection, _READ, {"this": uuid})):
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if not (row := connection.execute(_READ, {"this": uuid}).mappings().first()):
                 raise NotFound(f"The store at {self._database} no longer has this run.")
-            locked = Locked(connection, RunRecord(**rows[0]))
+            locked = Locked(connection, RunRecord(**row))
             yield locked
             if locked.changes:
-                execute(connection, _UPDATE, {"this": uuid, **locked.changes})
+                connection.execute(_UPDATE, {"this": uuid, **locked.changes})
 
-    def _one(self, query: ClauseElement, this: str) -> RunRecord | None:
-        return RunRecord(**row) if (row := self._database.look_up(query, this=this)) else None
+    def _one(self, query: Executable, this: str) -> RunRecord | None:
+        return RunRecord(**rows[0]) if (rows := self._database.rows(query, this=this)) else None
 
     def _where(self, *conditions: Any, limit: int | None = None) -> list[RunRecord]:
         query = select(runs).where(*conditions).order_by(runs.c.created_at.desc()).limit(limit)
