@@ -15,10 +15,12 @@ from sqlalchemy import (
     event,
     make_url,
 )
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError, TimeoutError
 
 from perdure.errors import SetupError, Unreachable, missing_extra
 from perdure.store.migrations import migrate
+from perdure.store.mysql import driver_options
 from perdure.text import preview
 
 DRIVERS = {
@@ -28,6 +30,7 @@ DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mysql+pymysql",
 }
+READ_ONLY = ("25006", 1290, 1792, 1836)  # the standard SQLSTATE, and MySQL's error numbers
 
 
 class Database:
@@ -35,7 +38,11 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
-        self.engine = _sqlite(self.url) if self.url.drivername == "sqlite" else _server(self.url)
+        backend = self.url.get_backend_name()
+        try:
+            self.engine = {"sqlite": _sqlite, "postgresql": _postgres, "mysql": _mysql}[backend](self.url)
+        except ImportError:
+            raise missing_extra("This database", "postgres" if backend == "postgresql" else backend) from None
         self._migrated = False
 
     def __str__(self) -> str:
@@ -50,9 +57,9 @@ class Database:
             with self.engine.begin() as connection:
                 yield connection
         except (DBAPIError, TimeoutError) as error:
-            passing = isinstance(error, OperationalError | InterfaceError | TimeoutError)
+            is_temporary = isinstance(error, OperationalError | InterfaceError | TimeoutError)
             cause = preview(" ".join(str(getattr(error, "orig", error)).split()))
-            if passing or getattr(error, "connection_invalidated", False):
+            if is_temporary or getattr(error, "connection_invalidated", False):
                 raise Unreachable(f"The store at {self} does not answer: {cause}") from None
             raise SetupError(f"The store at {self} cannot be used: {cause}") from None
 
@@ -85,32 +92,47 @@ def _sqlite(url: URL) -> Engine:
         hide_parameters=True,
         connect_args={"timeout": 30, "check_same_thread": False},
     )
-    # Erased content must not linger in free pages.
-    _on_connect(engine, "PRAGMA secure_delete = ON")
-    return engine
 
-
-def _server(url: URL) -> Engine:
-    is_postgres = url.get_backend_name() == "postgresql"
-    try:
-        engine = create_engine(
-            url,
-            isolation_level="READ COMMITTED",
-            pool_size=10,
-            pool_pre_ping=True,
-            hide_parameters=True,
-            connect_args={"connect_timeout": 5},
-        )
-    except ImportError:
-        raise missing_extra("This database", "postgres" if is_postgres else "mysql") from None
-    if is_postgres:
-        # A frozen worker must not keep its run's row locked.
-        _on_connect(engine, "SET idle_in_transaction_session_timeout = '5s'")
-    return engine
-
-
-def _on_connect(engine: Engine, statement: str) -> None:
     @event.listens_for(engine, "connect")
-    def configure(connection: Any, record: object) -> None:
-        connection.execute(statement)
-        connection.commit()
+    def erase_free_pages(connection: Any, record: object) -> None:
+        connection.execute("PRAGMA secure_delete = ON")
+
+    return engine
+
+
+def _postgres(url: URL) -> Engine:
+    # Behind PgBouncer in transaction mode, each transaction may get another server connection, which other
+    # clients use too. So nothing may outlast a transaction: no prepared statement, and no plain SET.
+    # Hosting providers add `pgbouncer=true` to such URLs, and libpq refuses it.
+    engine = _server(url.difference_update_query(["pgbouncer"]), {"prepare_threshold": None})
+
+    @event.listens_for(engine, "begin")
+    def limit_idle_time(connection: Connection) -> None:
+        """A frozen worker must not keep its run's row locked."""
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5s'")
+
+    return engine
+
+
+def _mysql(url: URL) -> Engine:
+    return _server(*driver_options(url))
+
+
+def _server(url: URL, arguments: dict[str, object]) -> Engine:
+    engine = create_engine(
+        url,
+        isolation_level="READ COMMITTED",
+        pool_size=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5, **arguments},
+    )
+
+    @event.listens_for(engine, "handle_error")
+    def reconnect_if_read_only(context: ExceptionContext) -> None:
+        """After a failover the pool's connections lead to a replica, and only new ones to the primary."""
+        error = context.original_exception
+        if getattr(error, "sqlstate", None) in READ_ONLY or next(iter(error.args), None) in READ_ONLY:
+            context.is_disconnect = True
+
+    return engine
