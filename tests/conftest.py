@@ -3,7 +3,12 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.fixtures.ollama", "tests.fixtures.databases", "tests.fixtures.workers"]
+pytest_plugins = [
+    "tests.fixtures.secrets",
+    "tests.fixtures.ollama",
+    "tests.fixtures.databases",
+    "tests.fixtures.workers",
+]
 
 gc.set_threshold(50_000, 20, 20)  # the default spends a twentieth of the suite's time collecting
 

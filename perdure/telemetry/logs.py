@@ -1,19 +1,34 @@
-"""Logs."""
+"""Structured logs, with secrets hidden."""
 
 import logging
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import structlog
 from structlog.typing import EventDict
 
-from perdure.text import printable, redact, secret_variables
+from perdure.redaction import known, redact
+from perdure.text import printable
+
+DEEPEST = 8  # a field may contain itself
+INTERNAL = ("_record", "_from_structlog")  # structlog's formatter needs these, and prints neither
 
 
 def _safe(logger: object, method: str, fields: EventDict) -> EventDict:
-    secrets = secret_variables()
-    texts = {key: printable(redact(text, secrets)) for key, text in fields.items() if isinstance(text, str)}
-    return {**fields, **texts}
+    """The fields without secrets or control characters, however they are nested."""
+    secrets = known()
+
+    def clean(value: object, depth: int) -> object:
+        if value is None or isinstance(value, int | float):
+            return value
+        if depth < DEEPEST and isinstance(value, Mapping):
+            return {clean(key, DEEPEST): clean(item, depth + 1) for key, item in value.items()}
+        if depth < DEEPEST and isinstance(value, list | tuple):
+            return [clean(item, depth + 1) for item in value]
+        return printable(redact(value if isinstance(value, str) else repr(value), secrets))
+
+    return {key: value if key in INTERNAL else clean(value, 0) for key, value in fields.items()}
 
 
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(

@@ -15,7 +15,7 @@ from perdure.agents.context import Context
 from perdure.agents.tools import BaseTool, Duration, WriteTool, seconds
 from perdure.errors import ToolError
 from perdure.messages import Frozen
-from perdure.text import redact
+from perdure.redaction import add_variables, hide
 from perdure.toolkits.workspace import Workspace
 
 # A list of what may pass, since no list of what is secret can be complete.
@@ -53,6 +53,7 @@ class Shell:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.timeout = seconds(timeout)
         self.env = dict(env or {})
+        add_variables(self.env)
         self.run_command = WriteTool(
             self._run, name="run_command", approval=approval, timeout=self.timeout + 30
         )
@@ -80,7 +81,7 @@ class Shell:
             finally:
                 _stop(process)
         # Before the cut, which could leave half of a secret that would then go unrecognised.
-        text = _bounded(redact(output.decode(errors="replace")))
+        text = _bounded(hide(output.decode(errors="replace")))
         if stopped:
             return CommandResult(exit_code=None, output=f"{text}\n[Stopped: {stopped}.]")
         return CommandResult(exit_code=process.returncode, output=text)
