@@ -60,16 +60,16 @@ def load(file: Path) -> Version | None:
 
 def rewrite(ctx: Context, root: Path, file: Path, edit: Edit) -> None:
     """Give a file what `edit` makes of it. Every attempt with one key makes the same change, once."""
-    kept = Keeping(ctx, ctx.idempotency_key)
-    change = kept.change() or kept.keep(_plan(root, file, edit))
+    stored = StoredChange(ctx, ctx.idempotency_key)
+    change = stored.change() or stored.save(_plan(root, file, edit))
     before, file = change.before, change.file
     try:
         if change.is_in(load(file)):
             return
         file.parent.mkdir(parents=True, exist_ok=True)
-        with _staged(file, kept.id, edit(before), before.mode if before else None) as staged:
+        with _staged(file, stored.id, edit(before), before.mode if before else None) as staged:
             # Only now, since this worker may have been frozen while another made the change and undid it.
-            if kept.is_undone() or file.resolve() != file or load(file) != before:
+            if stored.is_undone() or file.resolve() != file or load(file) != before:
                 raise ToolError(f"{file.name} was changed meanwhile. Read it again.")
             staged.replace(file)
     except (OSError, ToolError):
@@ -79,8 +79,8 @@ def rewrite(ctx: Context, root: Path, file: Path, edit: Edit) -> None:
 
 def restore(ctx: Context) -> None:
     """Take back the change of the write whose undo this is, unless the file has been changed since."""
-    kept = Keeping(ctx, ctx.write_key)
-    if (change := kept.change()) is None:
+    stored = StoredChange(ctx, ctx.write_key)
+    if (change := stored.change()) is None:
         return  # its attempt ended before it touched anything
     before, file = change.before, change.file
     if not change.root.is_dir():
@@ -92,16 +92,16 @@ def restore(ctx: Context) -> None:
         raise changed from None
     if file.resolve() != file or not (now == before or change.is_in(now)):
         raise changed
-    kept.mark_undone()
+    stored.mark_undone()
     if before is None:
         file.unlink(missing_ok=True)
     elif now != before:
-        with _staged(file, kept.id, before.data, before.mode) as staged:
+        with _staged(file, stored.id, before.data, before.mode) as staged:
             staged.replace(file)
     _remove_folders(change)
 
 
-class Keeping:
+class StoredChange:
     """What the store keeps of one write. Of two attempts, the first to store a value decides it."""
 
     def __init__(self, ctx: Context, key: str) -> None:
@@ -113,7 +113,7 @@ class Keeping:
         body = self._get(self.id)
         return None if body is None else Change.model_validate_json(body)
 
-    def keep(self, change: Change) -> Change:
+    def save(self, change: Change) -> Change:
         self._put(self.id, change.model_dump_json(ensure_ascii=True))
         return self.change() or change
 

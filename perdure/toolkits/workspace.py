@@ -1,6 +1,7 @@
 """The one folder that the file and shell tools work in."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,8 +10,14 @@ from pathlib import Path
 from perdure.agents.context import Context
 from perdure.errors import DefinitionError, Fail, ToolError
 
-# Writing to .git would run code without approval, through its hooks and settings.
-PRIVATE = (".git", ".env", ".env.*", ".perdure")
+PRIVATE = (
+    ".git",  # writing there would run code without approval, through its hooks and settings
+    ".perdure",
+    *(".env", ".env[._~-]*", "*.env", "*.env.local", "*.env.bak", ".envrc", ".envrc.*", ".direnv"),
+    *(".ssh", ".aws", ".netrc", ".pgpass", ".pypirc", ".npmrc", ".git-credentials"),
+    *("!*[._-]example", "!*[._-]sample", "!*[._-]template", "!*.dist"),
+    *("!example.env", "!sample.env", "!template.env"),
+)
 UNLISTED = (".venv", "node_modules", "__pycache__", ".*_cache")
 
 
@@ -21,6 +28,7 @@ class Workspace:
     Args:
         folder: A folder, or a function that gives a run its folder.
         private: Patterns of the names of files and folders that the file tools neither see nor touch.
+            A pattern that begins with `!` is an exception to the others.
     """
 
     folder: str | Path | Callable[[Context], str | Path]
@@ -38,8 +46,8 @@ class Workspace:
 
     def resolve(self, root: Path, path: str) -> Path:
         """Where a model's path really leads, through `..` and links. Refused unless that is inside."""
-        if not path.isprintable() or len(path) > 4096:
-            raise ToolError("That is not a path.")
+        if len(path) > 4096 or any(unicodedata.category(each) in ("Cc", "Cs") for each in path):
+            raise ToolError("That is not a path: it has a control character, or over 4,096 characters.")
         target = Path(os.path.realpath(root / path))
         # At a loop of links, realpath gives up and leaves the links after it unresolved.
         if not target.is_relative_to(root) or any(each.is_symlink() for each in (target, *target.parents)):
@@ -53,11 +61,19 @@ class Workspace:
         if start.is_file():
             yield start
         for folder, folders, names in os.walk(start):
-            folders[:] = sorted(name for name in folders if not _matches(name, (*self.private, *UNLISTED)))
+            folders[:] = sorted(
+                name for name in folders if not (_matches(name, self.private) or _matches(name, UNLISTED))
+            )
             files = (Path(folder, name) for name in sorted(names) if not _matches(name, self.private))
             yield from (file for file in files if not file.is_symlink() and file.is_file())
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
-    # Some file systems take .GIT for .git.
-    return any(fnmatchcase(name.casefold(), pattern.casefold()) for pattern in patterns)
+    # Some file systems ignore letter case, invisible characters and how accents are composed.
+    name = "".join(each for each in _folded(name) if unicodedata.category(each) != "Cf")
+    matching = [pattern for pattern in patterns if fnmatchcase(name, _folded(pattern.removeprefix("!")))]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.casefold())

@@ -148,7 +148,9 @@ def test_a_full_disk_leaves_nothing_behind(files, root, step, monkeypatch):
 
 def test_forgetting_a_user_erases_what_their_files_held(files, step, store):
     files.write_file(ctx := step(), "run.sh", "x")
-    kept = tables.values.select().where(tables.values.c.id == files_undo.Keeping(ctx, ctx.idempotency_key).id)
+    kept = tables.values.select().where(
+        tables.values.c.id == files_undo.StoredChange(ctx, ctx.idempotency_key).id
+    )
     assert store.database.rows(kept)
     cleanup.forget(store.database, ctx.user)
     assert not store.database.rows(kept)
@@ -250,3 +252,66 @@ def test_each_user_can_have_a_workspace(root):
     assert files.list_files(Context(user="workspace")) == "run.sh"
     with pytest.raises(Fail, match="is not a folder"):
         files.list_files(Context(user="zoe"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-32", "shift_jis"])
+def test_a_file_in_another_encoding_is_not_damaged(files, root, step, encoding):
+    (root / "f").write_bytes(original := "one § two\n".encode(encoding))
+    for change in (
+        lambda: files.write_file(step(), "f", files.read_file(step(), "f")),
+        lambda: files.write_file(step(), "f", "one § three\n"),
+        lambda: files.edit_file(step(), "f", "two", "twö"),
+    ):
+        with pytest.raises(ToolError, match="UTF-8"):
+            change()
+    assert (root / "f").read_bytes() == original
+
+
+def test_a_byte_order_mark_is_not_shown_and_is_kept(files, root, step):
+    (root / "f").write_text("é\r\n", "utf-8-sig")
+    assert files.read_file(step(), "f") == "é\n"
+    for content in ("ü\n", "\ufeffü\n"):
+        files.write_file(step(), "f", content)
+        files.edit_file(step(), "f", "ü", "ö")
+        assert (root / "f").read_bytes() == "ö\r\n".encode("utf-8-sig")
+
+
+@pytest.mark.parametrize(
+    "name", ["Shot 9.41\u202fAM.txt", "a\xa0b", "メモ\u3000一", "👩\u200d💻", "می\u200cروم"]
+)
+def test_a_name_with_an_unusual_space_or_joiner_is_a_path(files, root, step, name):
+    (root / name).write_text("here")
+    assert files.read_file(step(), name) == "here"
+
+
+def test_environment_files_are_private_and_their_templates_are_not(files, root, step):
+    private = [".envrc", "prod.env", ".env.local", ".env-prod", ".ENV", ".e\u200cnv", ".netrc"]
+    public = [".env.example", ".env.local.sample", "example.env", "env.py", "vite.env.d.ts"]
+    for name in private + public:
+        (root / name).write_text("here")
+    assert files.list_files(step()).split("\n") == sorted([*public, "run.sh"])
+    assert {files.read_file(step(), name) for name in public} == {"here"}
+    for name in private:
+        with pytest.raises(ToolError, match="private"):
+            files.read_file(step(), name)
+
+
+def test_a_placeholder_is_never_written_and_the_same_text_in_source_code_is(files, root, step, monkeypatch):
+    monkeypatch.setenv("API_KEY", "sk-81-hush-hush")
+    source = 'key = "sk-81-hush-hush"\nname = settings[API_KEY]\n'
+    (root / "f").write_text(source)
+    assert files.search_files(step(), "key =") == 'f:1: key = "[API_KEY]"'
+    assert files.search_files(step(), "sk-81") == "No line holds that text."
+    for change in (
+        lambda: files.write_file(step(), "f", source.replace("sk-81-hush-hush", "[API_KEY]")),
+        lambda: files.write_file(step(), "g", "[API_KEY]"),
+        lambda: files.write_file(step(), "g", "x://ada:[password]@db"),
+        lambda: files.write_file(step(), "g", "a\n[3 more lines. Read on with line=401.]"),
+        lambda: files.edit_file(step(), "f", "name", "[API_KEY]"),
+    ):
+        with pytest.raises(ToolError, match="Use edit_file"):
+            change()
+    files.edit_file(step(), "f", "settings[API_KEY]", "config[API_KEY]")
+    files.write_file(step(), "f", files.read_file(step(), "f"))
+    assert (root / "f").read_text() == source.replace("settings", "config")
+    assert not (root / "g").exists()
