@@ -1,19 +1,23 @@
 """An Ollama to talk to, and a model in it."""
 
+import fcntl
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import httpx
 import ollama
+import psutil
 
 from perdure.embedded import weights
 from perdure.embedded.daemon import LOOPBACK, Daemon, Launch, Record
 from perdure.embedded.programs import cache_folder, find_program
 from perdure.embedded.progress import Progress, silent
 from perdure.errors import SetupError
-from perdure.text import redact
+from perdure.redaction import redact
 
 # Trained for tool calls, openly licensed, and at 3.4 GB small enough for a laptop without a GPU.
 DEFAULT_MODEL = "qwen3.5:4b"
@@ -38,6 +42,33 @@ class EmbeddedOllama(Daemon[Endpoint]):
     def endpoint(self, record: Record) -> Endpoint:
         return Endpoint(f"http://{LOOPBACK}:{record.ports[0]}", record.pid)
 
+    def use(self) -> None:
+        """Keep `stop_if_unused` from stopping the server for as long as this process lives."""
+        with suppress(OSError):  # no server can be started in a read-only cache either
+            fcntl.lockf(_lock_file(self._file("users")), fcntl.LOCK_SH)
+
+    def stop_if_unused(self) -> bool:
+        """Stop the server, unless another process has called `use` or is connected to it."""
+        if not self._read():
+            return False
+        users = _lock_file(self._file("users"))
+        try:
+            fcntl.lockf(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        try:
+            return not self._has_clients() and self.stop()
+        finally:
+            fcntl.lockf(users, fcntl.LOCK_UN)
+
+    def _has_clients(self) -> bool:
+        record = self._read()
+        with suppress(psutil.Error):
+            if record and (process := record.process()):
+                connected = (c for c in process.net_connections("tcp") if c.status == psutil.CONN_ESTABLISHED)
+                return any(connection.laddr.port in record.ports for connection in connected)
+        return False
+
     def launch(self, ports: Sequence[int], progress: Progress) -> Launch:
         program = find_program("ollama", PACKAGES, progress)
         progress("Starting Ollama", 0, 0)
@@ -51,6 +82,8 @@ class EmbeddedOllama(Daemon[Endpoint]):
 
 def ensure_ollama(progress: Progress | None = None) -> str:
     """The URL of the Ollama at OLLAMA_HOST, else of one that is running, else of one started now."""
+    server, usual = EmbeddedOllama(), f"http://{LOOPBACK}:{USUAL_PORT}"
+    server.use()  # OLLAMA_HOST may name this server too
     if host := os.environ.get("OLLAMA_HOST"):
         if _answers(host):
             return _url(host)
@@ -58,7 +91,6 @@ def ensure_ollama(progress: Progress | None = None) -> str:
             f"No Ollama answers at OLLAMA_HOST ({redact(host)}). "
             "Start it, or unset OLLAMA_HOST and Perdure runs one itself."
         )
-    server, usual = EmbeddedOllama(), f"http://{LOOPBACK}:{USUAL_PORT}"
     return usual if not server.status() and _answers(usual) else server.start(progress).url
 
 
@@ -88,18 +120,30 @@ def ensure_model(name_or_folder: str | Path, base_url: str, progress: Progress |
             "Check the network and the name: one in Ollama's library, a Hugging Face name, or a folder."
         ) from error
     except (ConnectionError, httpx.HTTPError) as error:
-        raise SetupError(
-            f"The Ollama at {redact(base_url)} does not answer. Start it and try again."
-        ) from error
+        raise _no_answer(base_url) from error
     return name
 
 
 def trained_for_tools(name: str, base_url: str) -> bool:
     """Whether a model can be left to write its own tool calls, as far as its template and size tell."""
-    with ollama.Client(base_url) as client:
-        model = client.show(name)
+    try:
+        with ollama.Client(base_url) as client:
+            model = client.show(name)
+    except (ConnectionError, httpx.HTTPError) as error:
+        raise _no_answer(base_url) from error
     parameters = (model.modelinfo or {}).get("general.parameter_count", SMALL)
     return "tools" in (model.capabilities or ()) and parameters >= SMALL
+
+
+@cache
+def _lock_file(path: Path) -> int:
+    """Stays open, since closing a file releases the process's locks on it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def _no_answer(base_url: str) -> SetupError:
+    return SetupError(f"The Ollama at {redact(base_url)} does not answer. Start it and try again.")
 
 
 def _has(client: ollama.Client, name: str) -> bool:

@@ -1,12 +1,15 @@
 import shutil
 import socket
+import subprocess
+import sys
 
 import ollama
 import pytest
 
+from perdure.cli import main
 from perdure.embedded import ollama as embedded
 from perdure.embedded import programs, weights
-from perdure.embedded.daemon import LOOPBACK
+from perdure.embedded.daemon import LOOPBACK, Launch
 from perdure.embedded.ollama import EmbeddedOllama, ensure_model, ensure_ollama, trained_for_tools
 from perdure.errors import SetupError
 from tests.fixtures.ollama import SMOLLM
@@ -123,3 +126,28 @@ def test_a_folder_without_usable_weights_is_refused(smollm, tmp_path):
     (tmp_path / "model.safetensors").write_text("not weights")
     with pytest.raises(SetupError, match="Ollama could not get the model"):
         ensure_model(tmp_path, url)
+
+
+def test_server_stop_leaves_an_ollama_that_another_process_uses(monkeypatch, tmp_path, capsys):
+    def listener(self, ports, progress):  # stands in for Ollama
+        return Launch([sys.executable, "-m", "http.server", "--bind", LOOPBACK, str(ports[0])])
+
+    def stop():
+        assert main(["server", "stop"]) == 0
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PERDURE_CACHE", str(tmp_path))
+    monkeypatch.setenv("PERDURE_HOME", str(tmp_path))
+    monkeypatch.delenv("OLLAMA_HOST", raising=False)
+    monkeypatch.setattr(EmbeddedOllama, "launch", listener)
+    other_app = "from perdure.embedded.ollama import ensure_ollama; print(ensure_ollama()); input()"
+    with EmbeddedOllama(throwaway=True) as server:
+        command = [sys.executable, "-uc", other_app]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+            assert other.stdout.readline().strip() == server.url
+            assert "Left Ollama running" in stop()
+            other.communicate("\n")
+        assert "Stopped Ollama." in stop()
+    with pytest.raises(SetupError, match="does not answer"):
+        trained_for_tools("any", server.url)

@@ -27,12 +27,14 @@ def start() -> None:
 
 @server.command
 def stop() -> None:
-    """Stop it, and the Ollama that Perdure started. Runs and models are kept."""
+    """Stop it, and the Ollama that Perdure started unless that is in use. Runs and models are kept."""
     from perdure.embedded.ollama import EmbeddedOllama
 
     screen.say("Stopped Temporal." if _temporal().stop() else "This app's Temporal was not running.")
-    if EmbeddedOllama().stop():
+    if (ollama := EmbeddedOllama()).stop_if_unused():
         screen.say("Stopped Ollama.")
+    elif ollama.status():
+        screen.say("Left Ollama running, since another process is using it.")
 
 
 @server.command
