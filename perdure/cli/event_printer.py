@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from io import StringIO
 from typing import TYPE_CHECKING
 
 from perdure.cli import screen
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from perdure.events import Event
 
 BRIEF = 160
-GUTTER: Part = ("  │ ", "dim")  # sets off a model's words, so that they cannot pass for Perdure's
 
 
 class EventPrinter:
@@ -61,17 +61,18 @@ class EventPrinter:
 
     def _stream(self, event: Event) -> None:
         self._streamed[event.step] = self._streamed.get(event.step, "") + event.text
-        for piece in event.text.replace("\r\n", "\n").splitlines(keepends=True):
+        for piece in StringIO(event.text.replace("\r\n", "\n")):
             if self._writing != event.step:
                 self.end_line()
                 self._head(event)
-                screen.say(GUTTER, end="")
-            screen.say(piece, end="")
-            self._writing = None if piece.endswith("\n") else event.step
+                screen.say((screen.GUTTER, "dim"), end="")
+            line, end, _ = piece.partition("\n")
+            screen.say(line, end=end)
+            self._writing = None if end else event.step
 
 
 def _line(event: Event) -> list[Part]:
-    text, failed = event.text.replace("\n", "\n    "), bool(event.data and event.data.get("failed"))
+    text, failed = event.text, bool(event.data and event.data.get("failed"))
     match event.kind:
         case "model_called":
             return [(f"· {event.name}", "dim")]

@@ -38,7 +38,7 @@ async def follow(run: Run[Any], after: int = 0, *, detach: bool = False) -> Exit
 
 class Follower:
     def __init__(self, run: Run[Any]) -> None:
-        self.run, self.feed = run, EventPrinter()
+        self.run, self.printer = run, EventPrinter()
         self._open: tuple[QuestionInfo, ...] = ()
         self._answered: set[str] = set()
         self._asking: QuestionInfo | None = None
@@ -52,8 +52,8 @@ class Follower:
             return self._leave()
         if (info := await self.run.show()).status != "succeeded" or not in_chat:
             return self._conclude(info)
-        if info.result != self.feed.said:
-            screen.say(formatting.value(info.result))
+        if info.result != self.printer.said:
+            screen.quote(formatting.value(info.result))
         return Exit.OK
 
     async def _watch(self, after: int = 0) -> None:
@@ -76,19 +76,19 @@ class Follower:
                         if item.has_ended or item.status == "paused":
                             return
                         if item.reason:
-                            self.feed.end_line()
+                            self.printer.end_line()
                             screen.say((f"  · {item.status}: {item.reason}", "dim"))
                     coming = asyncio.ensure_future(anext(news))
                 self._ask()
         finally:
             coming.cancel()
             await self._stop_typing()
-            self.feed.end_line()
+            self.printer.end_line()
 
     async def _show(self, event: Event) -> None:
         if self._asking:  # another branch is at work, or the question has just been settled elsewhere
             await self._update(await self.run.status())
-        self.feed.show(event)
+        self.printer.show(event)
 
     async def _update(self, status: RunStatus) -> None:
         self._open = status.questions
@@ -101,9 +101,9 @@ class Follower:
         unanswered = [question for question in self._open if question.id not in self._answered]
         if unanswered and not self._asking:
             self._asking = question = unanswered[0]
-            self.feed.end_line()
+            self.printer.end_line()
             keyboard.drop_typed_ahead()
-            screen.say((f"? {formatting.hanging(question.text)}", "bold yellow"))
+            screen.say((f"? {question.text}", "bold yellow"))
             self._typing = asyncio.create_task(
                 keyboard.ask("yes/no> " if question.kind == "approval" else "> ")
             )
@@ -113,7 +113,7 @@ class Follower:
             return False
         with suppress(WrongState):  # it has just ended, as the next status will show
             await self._deliver(text, self._asking.id)
-        self.feed.typed.append(text)
+        self.printer.typed.append(text)
         self._answered.add(self._asking.id)
         self._asking = self._typing = None
         return True
@@ -134,16 +134,16 @@ class Follower:
 
     def _conclude(self, info: RunInfo) -> Exit:
         screen.say()
-        reason = "" if info.status == "paused" and info.reason == self.feed.pause else info.reason
+        reason = "" if info.status == "paused" and info.reason == self.printer.pause else info.reason
         title = (info.status.capitalize(), f"bold {screen.COLOURS.get(info.status, '')}")
         cost = f" ({formatting.cost(info.cost)})" if info.cost.calls else ""
         screen.say(title, f": {reason}" if reason else "", (cost, "dim"))
         if info.status == "succeeded":
-            screen.say(formatting.value(info.result))
+            formatting.say_result(info.result)
         else:
             screen.table(map(formatting.write, info.writes), indent=2)
         for question in info.questions if len(info.questions) > 1 else ():  # only one has been shown
-            screen.say("  ", formatting.hanging(formatting.question(question), 4))
+            screen.say("  ", formatting.question(question))
         for text in info.unread if info.has_ended else ():
             screen.say(("Unread: ", "yellow"), text)
         hints = formatting.next_steps(info)
@@ -156,7 +156,8 @@ class Follower:
         """After Ctrl-C."""
         run = self.run
         rests = " It goes on when a worker is up, or you re-attach." if run.connection.is_embedded else ""
-        screen.say(f"\nLeft {run.id} {'waiting.' if self._asking else f'running.{rests}'}")
+        screen.say()
+        screen.say(f"Left {run.id} {'waiting.' if self._asking else f'running.{rests}'}")
         hints = [formatting.how_to_reply(run.id, self._asking)] if self._asking else []
         hints += [("Re-attach:", command("attach", run.id)), ("Cancel:", command("cancel", run.id))]
         formatting.say_hints(hints)

@@ -21,8 +21,14 @@ def value(data: object) -> str:
     return data if isinstance(data, str) else screen.as_json(data, indent=2)
 
 
-def hanging(text: str, indent: int = 2) -> str:
-    return text.replace("\n", "\n" + " " * indent)
+def say_result(result: object) -> None:
+    """A run's result, for just below its status. Text of several lines is quoted."""
+    if not isinstance(result, str):
+        screen.say_json(result)
+    elif "\n" in result:
+        screen.quote(result)
+    else:
+        screen.say(result)
 
 
 def question(asked: QuestionInfo) -> str:
@@ -36,7 +42,7 @@ def answered(asked: QuestionInfo | None, text: str) -> screen.Part:
     if asked is None:
         return "No question is open, so the model gets this as a message. It approves nothing.", "dim"
     if asked.kind != "approval":
-        return f"Answered {asked.id}: {hanging(asked.text)}", "dim"
+        return f"Answered {asked.id}: {asked.text}", "dim"
     if approves(text):
         return f"Approved {asked.id}: {asked.text}", "bold yellow"
     return f"Refused {asked.id}: {asked.text} Only yes or y approves.", "bold yellow"
@@ -88,5 +94,5 @@ def next_steps(info: RunInfo) -> list[Hint]:
         hints.append(("If it happened:", command("resolve", info.id, "--done", "RESULT_AS_JSON")))
         hints.append(("If it did not:", command("resolve", info.id, "--not-done")))
     elif info.status == "paused":
-        hints.append(("Once it is mended:", command("resume", info.id)))
+        hints.append(("Once it is fixed:", command("resume", info.id)))
     return hints

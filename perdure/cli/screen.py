@@ -1,4 +1,8 @@
-"""All that the CLI prints. Text stays text: no markup is read, no escape passes, and no line is wrapped."""
+"""All that the CLI prints. Text stays text: no markup is read, no escape passes, and no line is wrapped.
+
+One call prints one line of Perdure's own. Any further lines in its text may come from a model, a tool or a
+user, so they are printed as a quotation.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from perdure.text import printable, redact
+from perdure.redaction import redact
+from perdure.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -29,17 +34,28 @@ COLOURS = {
     **dict.fromkeys(["waiting", "paused", "undoing", "unknown", "standing"], "yellow"),
     **dict.fromkeys(["failed", "cancelled", "refused"], "red"),
 }
+GUTTER = "  │ "
 
 out, err = Console(soft_wrap=True), Console(soft_wrap=True, stderr=True)
 
 
 def say(*parts: Part, end: str = "\n") -> None:
-    out.print(_text(parts), end=end)
+    out.print(_line(parts), end=end)
+
+
+def quote(text: str) -> None:
+    """Print outside text with every line marked as a quotation."""
+    say((GUTTER, "dim"), text)
+
+
+def say_document(text: str) -> None:
+    """Print lines as they are. Only for a format that escapes the text inside it, such as JSON."""
+    out.print(_text([text]))
 
 
 def aside(*parts: Part, end: str = "\n") -> None:
     """To standard error, for what a script that reads the output has no use for."""
-    err.print(_text(parts), end=end)
+    err.print(_line(parts), end=end)
 
 
 def error(message: str) -> None:
@@ -58,7 +74,7 @@ def as_json(data: object, indent: int | None = None) -> str:
 
 
 def say_json(data: object) -> None:
-    say(as_json(data, indent=2))
+    say_document(as_json(data, indent=2))
 
 
 def when(time: datetime) -> str:
@@ -72,7 +88,7 @@ def count(number: int, noun: str) -> str:
 def table(rows: Iterable[Sequence[Part]], *, header: Sequence[str] = (), indent: int = 0) -> None:
     """Aligned columns. Rich's own tables would fold or crop an id to fit the terminal."""
     titles = [[(title, "dim") for title in header]] if header else []
-    lines = [[_text([cell]) for cell in row] for row in (*titles, *rows)]
+    lines = [[_cell(cell) for cell in row] for row in (*titles, *rows)]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
     for cells in lines:
         line = Text(" " * indent)
@@ -98,7 +114,7 @@ def progress() -> Iterator[Progress]:
                 display = display or _bar()
                 for task in display.task_ids:
                     display.remove_task(task)
-                display.add_task(printable(what), total=total or None, completed=done, size=size)
+                display.add_task(_cell(what).plain, total=total or None, completed=done, size=size)
                 display.start()
             elif (stage := (what, 4 * done // total if total else 0)) not in told:
                 told.add(stage)
@@ -125,6 +141,15 @@ def _bar() -> Bar:
         console=err,
         transient=True,
     )
+
+
+def _line(parts: Iterable[Part]) -> Text:
+    lines = _text(parts).split("\n", allow_blank=True)
+    return Text.assemble("\n", (GUTTER, "dim")).join(lines)
+
+
+def _cell(part: Part) -> Text:
+    return Text("\\n").join(_text([part]).split("\n", allow_blank=True))
 
 
 def _text(parts: Iterable[Part]) -> Text:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal
 from perdure.cli import connection, screen, workers
 from perdure.cli.invocation import Exit, command, invocation, load_app
 from perdure.errors import PerdureError, install_command
-from perdure.text import redact
+from perdure.redaction import redact
 
 if TYPE_CHECKING:
     from perdure.app import App

@@ -22,4 +22,4 @@ def graph(agent: str | None = None, /) -> None:
     names = list(load_app().agents)
     if agent is None and len(names) != 1:
         raise InputError(f"Name an agent to draw. This app has: {', '.join(names) or 'none'}.")
-    screen.say(mermaid(arguments.agent_named(agent or names[0]).strategy))
+    screen.say_document(mermaid(arguments.agent_named(agent or names[0]).strategy))

@@ -35,6 +35,7 @@ def new(dir: Path, /) -> None:
             (dir / ".gitignore").write_text(IGNORED)
     except OSError as error:
         raise SetupError(f"Could not write the app into {dir}: {error}") from None
-    screen.say(f"Wrote {', '.join(PARTS)} into {dir}. Try it:\n")
+    screen.say(f"Wrote {', '.join(PARTS)} into {dir}. Try it:")
+    screen.say()
     screen.say(f"  cd {shlex.quote(str(dir))}")
     screen.say('  python starter.py run bank_support "I was charged twice by Coffee Corner"')

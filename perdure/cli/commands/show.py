@@ -66,7 +66,7 @@ def _describe(info: RunInfo) -> None:
     for title, lines in texts.items():
         if lines:
             _heading(title)
-            screen.say("  ", formatting.hanging("\n".join(lines)))
+            screen.quote("\n".join(lines))
     if info.writes:
         _heading("Writes")
         screen.table(map(formatting.write, info.writes), indent=2)
@@ -85,7 +85,8 @@ def _describe(info: RunInfo) -> None:
 
 def _heading(title: str, count: int = 0, whole: str = "") -> None:
     more = f" (the last {LATEST} of {count:,}; for all: {whole})" if count > LATEST else ""
-    screen.say((f"\n{title}", "bold"), (more, "dim"))
+    screen.say()
+    screen.say((title, "bold"), (more, "dim"))
 
 
 def _message(message: Message) -> None:
@@ -98,4 +99,4 @@ def _message(message: Message) -> None:
             speaker = f"{message.name} failed" if message.is_error else message.name
         else:
             speaker = "user" if message.kind == "message" else message.kind
-    screen.say((f"  {speaker}: ", "cyan"), formatting.hanging("\n".join(lines), 4))
+    screen.say((f"  {speaker}: ", "cyan"), "\n".join(lines))
