@@ -14,4 +14,6 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
         raise SetupError(
             f"Cannot listen on {name}:{port}: {error.strerror}. Choose another address or --port."
         ) from None
+    # Connections inherit this. asyncio sets it only on sockets that were created with IPPROTO_TCP.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener, f"http://{name}:{listener.getsockname()[1]}"

@@ -34,6 +34,18 @@ Authenticator = Callable[[Request], Awaitable[Identity]]
 """Says who sent a request, or raises an `HTTPException`. It runs before the body is read."""
 
 
+class _KeyClient(jwt.PyJWKClient):
+    """Tells a fault of the identity provider (503) from a fault of the token (401)."""
+
+    def get_signing_keys(self, refresh: bool = False) -> list[jwt.PyJWK]:
+        try:
+            return super().get_signing_keys(refresh)
+        except (jwt.PyJWKClientConnectionError, OSError) as error:
+            raise Unreachable(f"The JWKS URL does not answer: {error}") from None
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError) as error:
+            raise Unreachable(f"The JWKS URL did not return a JSON set of signing keys: {error}") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class BearerJWT:
     """Takes tokens signed with a shared `secret`, or with a key listed at `jwks_url`. The user is `sub`."""
@@ -79,8 +91,6 @@ class BearerJWT:
                 leeway=CLOCK_SKEW,
                 options={"require": ["exp", "sub"]},
             )
-        except jwt.PyJWKClientConnectionError as error:
-            raise Unreachable(f"The JWKS URL does not answer: {error}") from None
         except jwt.PyJWTError as error:
             raise unauthorized(f"The token is not valid: {error}") from None
         return self.identify(claims)
@@ -93,7 +103,7 @@ class BearerJWT:
 
     @cached_property
     def _keys(self) -> jwt.PyJWKClient:
-        return jwt.PyJWKClient(self.jwks_url or "", timeout=5)
+        return _KeyClient(self.jwks_url or "", timeout=5)
 
 
 async def this_machine(request: Request) -> Identity:

@@ -6,7 +6,7 @@ import httpx
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, HTTPException, Response
 
 from perdure.errors import SetupError, Unreachable
 from perdure.http import Api, BearerJWT, Caller, Identity, Limits
@@ -43,11 +43,16 @@ async def test_only_a_signed_current_token_for_this_service_passes():
             assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer"), why
 
 
-async def test_tokens_are_checked_against_an_issuers_published_keys():
+async def test_tokens_are_checked_against_an_issuers_published_keys(caplog):
     key, stranger = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = FastAPI()
     jwk = jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": "k"}
     issuer.get("/keys")(lambda: {"keys": [jwk]})
+    issuer.get("/page")(lambda: Response("<html>Sign in</html>"))
+    issuer.get("/bytes")(lambda: Response(b"\x80\x81"))
+    issuer.get("/list")(lambda: [jwk])
+    issuer.get("/empty")(lambda: {"keys": []})
+    issuer.get("/numbers")(lambda: {"keys": [1]})
     signed = {"aud": "perdure", "headers": {"kid": "k"}}
 
     async def status(url, **token):
@@ -60,6 +65,10 @@ async def test_tokens_are_checked_against_an_issuers_published_keys():
         assert await status(url, key=stranger, algorithm="ES256") == 401
         assert await status(url, key=SECRET, algorithm="HS256") == 401
         assert await status(f"{url}-gone", key=key, algorithm="ES256") == 503
+        for path in ("/page", "/bytes", "/list", "/empty", "/numbers"):
+            caplog.clear()
+            assert await status(str(keys.base_url.join(path)), key=key, algorithm="ES256") == 503, path
+            assert any("JSON set of signing keys" in getattr(line, "reason", "") for line in caplog.records)
 
 
 @pytest.mark.parametrize(
