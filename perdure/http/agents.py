@@ -1,18 +1,16 @@
 """Routes that start runs. Each agent has its own, so that OpenAPI shows its types."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import create_model
 
 from perdure.agents.agent import Agent
-from perdure.http.guard import Caller, IdempotencyKey
+from perdure.http.base_api import BaseApi
+from perdure.http.route import Caller, IdempotencyKey
 from perdure.http.schemas import AgentView, Body, RunView, SessionName, Wait
 
-if TYPE_CHECKING:
-    from perdure.http.api import Api
 
-
-def add_to(api: "Api") -> None:
+def add_routes(api: BaseApi) -> None:
     @api.router.get("/agents", tags=["agents"], operation_id="list_agents")
     async def list_agents() -> list[AgentView]:
         return [AgentView(name=a.name, description=a.description) for a in api.app.agents.values()]
@@ -21,24 +19,24 @@ def add_to(api: "Api") -> None:
         _add_agent(api, agent)
 
 
-def _add_agent(api: "Api", agent: Agent[Any, Any]) -> None:
+def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
     name, strategy = agent.name, agent.strategy
     typed: Any = RunView
     Start: Any = create_model(f"{name}_start", __base__=Body, input=(strategy.input.annotation, ...))
-    shown: dict[str, Any] = {
+    options: dict[str, Any] = {
         "tags": [name],
         "response_model": create_model(f"{name}_run", __base__=typed[strategy.output.annotation]),
     }
 
-    @api.router.post(f"/agents/{name}/runs", operation_id=f"start_{name}", **shown)
+    @api.router.post(f"/agents/{name}/runs", operation_id=f"start_{name}", **options)
     async def start(
         body: Start, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
     ) -> dict[str, Any]:
-        """Start a run that remembers nothing."""
+        """Start a run outside any session."""
         run = await api.start(agent, body.input, caller, key=idempotency_key)
         return dict(await api.view(run, caller, wait))
 
-    @api.router.post(f"/agents/{name}/sessions/{{session}}/messages", operation_id=f"send_{name}", **shown)
+    @api.router.post(f"/agents/{name}/sessions/{{session}}/messages", operation_id=f"send_{name}", **options)
     async def send(
         session: SessionName,
         body: Start,

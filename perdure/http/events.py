@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Response
 from pydantic import BaseModel
@@ -11,11 +11,9 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from perdure.engine.client.run import Run
 from perdure.events import Event
 from perdure.http.auth import Identity
-from perdure.http.guard import Caller
-from perdure.http.schemas import told, view
-
-if TYPE_CHECKING:
-    from perdure.http.api import Api
+from perdure.http.base_api import BaseApi
+from perdure.http.route import Caller
+from perdure.http.schemas import event_view, view
 
 END = "end"  # the id of the last status: a browser reconnects to a stream that has closed, until it gets 204
 SEND_TIMEOUT = 30
@@ -24,16 +22,16 @@ LastEventId = Annotated[str, Header(pattern=rf"^([0-9]{{0,9}}|{END})$", descript
 ToEnd = Annotated[bool, Query(description="If false, the stream also closes when the run asks or pauses.")]
 
 
-def add_to(api: "Api") -> None:
-    async def seat(caller: Caller) -> AsyncIterator[None]:
-        with api.allowance.stream(caller.user):
+def add_routes(api: BaseApi) -> None:
+    async def count_stream(caller: Caller) -> AsyncIterator[None]:
+        with api.limiter.stream(caller.user):
             yield
 
     @api.router.get(
         "/runs/{id}/events",
         tags=["runs"],
         operation_id="follow",
-        dependencies=[Depends(seat)],
+        dependencies=[Depends(count_stream)],
         response_class=Response,
         responses={
             200: {"content": {"text/event-stream": {}}},
@@ -54,12 +52,12 @@ def add_to(api: "Api") -> None:
 async def _messages(
     run: Run[Any], caller: Identity, after: int, to_end: bool
 ) -> AsyncIterator[ServerSentEvent]:
-    async for news in run.follow(after, to_end=to_end):
-        if isinstance(news, Event):
-            yield ServerSentEvent(_json(told(news, caller)), event=news.kind, id=str(news.number))
+    async for item in run.follow(after, to_end=to_end):
+        if isinstance(item, Event):
+            yield ServerSentEvent(_json(event_view(item, caller)), event=item.kind, id=str(item.number))
         else:
             yield ServerSentEvent(
-                _json(view(news, caller)), event="status", id=END if news.has_ended else None
+                _json(view(item, caller)), event="status", id=END if item.has_ended else None
             )
 
 

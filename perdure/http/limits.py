@@ -28,21 +28,21 @@ class Limits(Variables):
     streams: PositiveInt = 20  # open at once
 
 
-class Allowance:
+class RateLimiter:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        # When each user's allowance will be whole again, which is never more than a minute away.
-        self._whole_at: TTLCache[str, float] = TTLCache(USERS, MINUTE)
+        # When each user's token bucket will be full again, which is at most a minute away.
+        self._full_at: TTLCache[str, float] = TTLCache(USERS, MINUTE)
         self._streams: Counter[str] = Counter()
 
-    def spend(self, user: str) -> None:
+    def count_request(self, user: str) -> None:
         now, rate = time.monotonic(), self._limits.rate
-        owed = max(self._whole_at.get(user, now) - now, 0) + MINUTE / rate
-        if owed > MINUTE:
-            raise _too_many(f"The limit is {rate} requests a minute.", owed - MINUTE)
-        self._whole_at[user] = now + owed
+        refill = max(self._full_at.get(user, now) - now, 0) + MINUTE / rate
+        if refill > MINUTE:
+            raise _too_many(f"The limit is {rate} requests a minute.", refill - MINUTE)
+        self._full_at[user] = now + refill
 
-    def bounded(self, request: Request) -> Request:
+    def limit_body(self, request: Request) -> Request:
         """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
         limit, size = self._limits.body, 0
         refusal = HTTPException(413, f"The body is past the limit of {limit:,} bytes.")

@@ -1,16 +1,14 @@
 """Routes that need an operator."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from perdure.engine.client.status import RunInfo, WriteInfo
-from perdure.http.guard import Operator
+from perdure.http.base_api import BaseApi
+from perdure.http.route import Operator
 from perdure.http.schemas import Resolution, Rollback, RunView, Wait
 
-if TYPE_CHECKING:
-    from perdure.http.api import Api
 
-
-def add_to(api: "Api") -> None:
+def add_routes(api: BaseApi) -> None:
     @api.router.get("/runs/{id}/details", tags=["operators"], operation_id="details")
     async def details(id: str, caller: Operator) -> RunInfo:
         """The run with its writes, checkpoints and cost."""

@@ -1,6 +1,6 @@
 """Routes for a user's own runs."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
 
@@ -8,16 +8,14 @@ from perdure.engine.client.starting import NAME_LIMIT
 from perdure.engine.client.status import only_question, open_question
 from perdure.engine.payloads import Status
 from perdure.errors import WrongState
-from perdure.http.guard import Caller, IdempotencyKey
+from perdure.http.base_api import BaseApi
+from perdure.http.route import Caller, IdempotencyKey
 from perdure.http.schemas import Approval, Reply, RunView, Wait, view
-
-if TYPE_CHECKING:
-    from perdure.http.api import Api
 
 Name = Annotated[str | None, Query(max_length=NAME_LIMIT, pattern=r"^[^\x00]*$")]
 
 
-def add_to(api: "Api") -> None:
+def add_routes(api: BaseApi) -> None:
     @api.router.get("/runs", tags=["runs"], operation_id="list_runs")
     async def list_runs(
         caller: Caller,
@@ -63,7 +61,7 @@ def add_to(api: "Api") -> None:
         """Approve a write, or refuse it."""
         run = await api.find(id, caller)
         if open_question(await run.status(), body.question_id).kind != "approval":
-            raise WrongState(f"{body.question_id} is a question, and no approval. Reply to it.")
+            raise WrongState(f"{body.question_id} is a question, not an approval. Reply to it.")
         await run.reply(
             "yes" if body.approved else f"No. {body.reason}".strip(), question_id=body.question_id
         )

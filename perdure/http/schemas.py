@@ -14,7 +14,7 @@ from perdure.http.auth import Identity
 Out = TypeVar("Out")
 
 LONGEST_WAIT = 60
-TROUBLE = "It has met a fault that an operator can see."
+HIDDEN_REASON = "It has met a fault that an operator can see."
 
 SessionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
 Wait = Annotated[
@@ -66,10 +66,10 @@ class RunView(RunStatus, Generic[Out]):
 
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:
     """The reason for a pause can quote a provider or the app's code, so only an operator sees it."""
-    hidden = {"reason": TROUBLE} if status.status == "paused" and not caller.operator else {}
+    hidden = {"reason": HIDDEN_REASON} if status.status == "paused" and not caller.operator else {}
     return RunView[Any].model_validate(dict(status) | hidden)
 
 
-def told(event: Event, caller: Identity) -> Event:
+def event_view(event: Event, caller: Identity) -> Event:
     is_hidden = event.kind in ("paused", "retrying") and not caller.operator
-    return event.model_copy(update={"text": TROUBLE}) if is_hidden else event
+    return event.model_copy(update={"text": HIDDEN_REASON}) if is_hidden else event

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from temporalio import activity
 
@@ -37,14 +37,6 @@ Out = TypeVar("Out")
 PAGE = 50
 
 
-class StartOptions(TypedDict, total=False):
-    id: str | None  # a known one gives that run, and starts nothing
-    user: str
-    session: str | None
-    model: str | None  # in place of every model of the agent
-    attachments: Sequence[Attachment]
-
-
 class Client:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -66,39 +58,98 @@ class Client:
         return hosting(self.app, self.temporal, [self._open_turn, self._start_scheduled])
 
     @overload
-    async def start(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Run[Out]: ...
-    @overload
-    async def start(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Run[Any]: ...
     async def start(
-        self, agent: Agent[Any, Any] | str, input: object, **options: Unpack[StartOptions]
+        self,
+        agent: Agent[In, Out],
+        input: In,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Run[Out]: ...
+    @overload
+    async def start(
+        self,
+        agent: str,
+        input: object,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Run[Any]: ...
+    async def start(
+        self,
+        agent: Agent[Any, Any] | str,
+        input: object,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
     ) -> Run[Any]:
-        """Start a run. In a session it takes its turn, or if a run is asking, answers that and gives it."""
+        """Start a run. In a session it waits for its turn, or answers a turn that asks and gives that one.
+
+        Args:
+            id: If a run already has this id, that run is given and nothing starts.
+            model: Replaces every model of the agent.
+        """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
-        user, session = options.get("user", "default"), options.get("session")
-        new = starting.new_record(
-            self.app, agent.name, options.get("id"), user, options.get("model"), session
-        )
-        attachments = options.get("attachments", ())
+        new = starting.new_record(self.app, agent.name, id, user, model, session)
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
-        if (
-            session
-            and record.uuid == new.uuid
-            and can_answer
-            and (asker := await self._answer(record, str(input)))
-        ):
+        is_new_message = session and record.uuid == new.uuid
+        if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
             return asker
         return await self.launch(record)
 
     @overload
-    async def run(self, agent: Agent[In, Out], input: In, **options: Unpack[StartOptions]) -> Out: ...
+    async def run(
+        self,
+        agent: Agent[In, Out],
+        input: In,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Out: ...
     @overload
-    async def run(self, agent: str, input: object, **options: Unpack[StartOptions]) -> Any: ...
-    async def run(self, agent: Any, input: object, **options: Unpack[StartOptions]) -> Any:
+    async def run(
+        self,
+        agent: str,
+        input: object,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Any: ...
+    async def run(
+        self,
+        agent: Agent[Any, Any] | str,
+        input: object,
+        *,
+        id: str | None = None,
+        user: str = "default",
+        session: str | None = None,
+        model: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Any:
         """Start a run, and wait for its result."""
-        return await (await self.start(agent, input, **options)).result()
+        name = agent if isinstance(agent, str) else agent.name
+        run = await self.start(
+            name, input, id=id, user=user, session=session, model=model, attachments=attachments
+        )
+        return await run.result()
 
     async def launch(self, record: RunRecord) -> Run[Any]:
         """See that a stored run has been started. Doing it twice does no harm."""
@@ -117,8 +168,15 @@ class Client:
     @activity.defn(name="keep_appointment")  # the name is in released histories
     async def _start_scheduled(self, scheduled: ScheduleInput) -> str:
         id = (activity.info().workflow_id or "").removeprefix(PREFIX)
-        options = scheduled.model_dump(include={"user", "session", "model"})
-        return (await self.start(scheduled.agent, scheduled.input, id=id, **options)).id
+        run = await self.start(
+            scheduled.agent,
+            scheduled.input,
+            id=id,
+            user=scheduled.user,
+            session=scheduled.session,
+            model=scheduled.model,
+        )
+        return run.id
 
     async def _answer(self, message: RunRecord, text: str) -> Run[Any] | None:
         """If a run of the message's session is asking, answer it with the message, and give that run."""
@@ -159,7 +217,7 @@ class Client:
         if record and user in (None, record.user):
             return Run(self.connection, record)
         if record is None and user is None and await describe(self.temporal, id):
-            raise starting.elsewhere(self.app, id)
+            raise starting.UnknownToStore(self.app, id)
         raise NotFound(f"There is no run {id!r}.")
 
     async def list(
@@ -178,10 +236,15 @@ class Client:
         newest = partial(self.app.store.runs.newest, agent=agent, user=user, session=session, status=stored)
         before = None
         while len(found) < limit and (page := await asyncio.to_thread(newest, before=before, limit=PAGE)):
-            statuses = await asyncio.gather(*(Run(self.connection, record).status() for record in page))
-            found += (each for each in statuses if status in (None, each.status))
+            statuses = await asyncio.gather(*map(self._status_unless_removed, page))
+            found += (each for each in statuses if each and status in (None, each.status))
             before = page[-1].created_at
         return found[:limit]
+
+    async def _status_unless_removed(self, record: RunRecord) -> RunStatus | None:
+        with suppress(NotFound):
+            return await Run(self.connection, record).status()
+        return None
 
     async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> builtins.list[str]:
         """Remove the runs that ended that long ago, except what a live run, session or fork builds on."""

@@ -1,4 +1,4 @@
-"""A client's hold on one run."""
+"""A handle on one run, to read and to control it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,15 @@ from pydantic import ValidationError
 from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 
 from perdure.engine.client import operations, starting
-from perdure.engine.client.status import RunInfo, RunStatus, WriteInfo, blanked, only_question, status_of
+from perdure.engine.client.status import (
+    DAMAGED,
+    RunInfo,
+    RunStatus,
+    WriteInfo,
+    only_question,
+    status_of,
+    without_content,
+)
 from perdure.engine.connection import Connection, describe, temporal_errors
 from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
@@ -89,7 +97,9 @@ class Run(Generic[Out]):
             return self.store.content.transcript(run.head if run else None)
 
         messages = await asyncio.to_thread(read)
-        return list(map(blanked, messages)) if agent and agent.withholds and not withheld else messages
+        return (
+            list(map(without_content, messages)) if agent and agent.withholds and not withheld else messages
+        )
 
     async def checkpoints(
         self,
@@ -167,10 +177,12 @@ class Run(Generic[Out]):
         if info.status != "succeeded":
             ending = "failed" if info.status == "failed" else "was cancelled"
             raise RunError(f"{self.id} {ending}. {info.reason or ''}".strip())
+        if info.reason == DAMAGED:
+            raise RunError(f"{self.id} succeeded, but its result is lost. {DAMAGED}")
         result: Out = self.connection.app.agent(info.agent).strategy.output.load(info.result)
         return result
 
-    # Steering
+    # Controlling
 
     async def reply(
         self, text: str, *, question_id: str | None = None, message_id: str | None = None
@@ -231,7 +243,7 @@ class Run(Generic[Out]):
     async def fork(
         self, at: int, *, id: str | None = None, model: str | None = None, repeat_writes: bool = False
     ) -> Run[Out]:
-        """Start a new run from a checkpoint. If later writes stand, it needs leave to repeat them."""
+        """Start a new run from a checkpoint. If later writes stand, it needs `repeat_writes`."""
         record = await asyncio.to_thread(
             operations.fork, self.connection.app, self.record, at, id, model, repeat_writes
         )

@@ -36,6 +36,16 @@ INPUT_LIMIT = 16_000_000
 TICK = timedelta(milliseconds=1)  # keeps turns in order where workers' clocks differ
 
 
+class UnknownToStore(SetupError):
+    """Temporal has a workflow with this id, and the store has no run for it."""
+
+    def __init__(self, app: BaseApp, id: str) -> None:
+        super().__init__(
+            f"Temporal knows {id}, but the store at {app.store.database} does not. Either it was erased, "
+            "or it began on another store: give clients and workers the same PERDURE_DATABASE_URL."
+        )
+
+
 def checked(what: str, name: str) -> str:
     if not 0 < len(name) <= NAME_LIMIT or not name.isprintable() or name != name.strip():
         raise InputError(
@@ -144,14 +154,7 @@ async def refuse_if_taken(app: BaseApp, temporal: Client, id: str, uuid: str) ->
     holder = await describe(temporal, id)
     if holder and await holder.memo_value("uuid", None) != uuid:
         await asyncio.to_thread(cleanup.discard, app.store.database, uuid)
-        raise elsewhere(app, id) from None
-
-
-def elsewhere(app: BaseApp, id: str) -> SetupError:
-    return SetupError(
-        f"Temporal knows {id}, but the store at {app.store.database} does not. Either it was pruned, or it "
-        "began on another store: give clients and workers the same PERDURE_DATABASE_URL."
-    )
+        raise UnknownToStore(app, id) from None
 
 
 def mailbox_of(app: BaseApp, record: RunRecord) -> str:

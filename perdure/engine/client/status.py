@@ -23,6 +23,7 @@ TERMINATED = "It was terminated in Temporal, which leaves its writes as they are
 CANCEL_PENDING = "It has been cancelled, and waits for a worker to carry that out."
 QUEUED = "It waits for the session's earlier messages."
 WITHHELD = "(withheld)"
+DAMAGED = "It is damaged: the store lacks some of its content, as after restoring an older backup."
 UNKNOWN = "Temporal has no record of it."
 
 
@@ -66,7 +67,7 @@ class RunStatus(Frozen):
     question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
     questions: tuple[QuestionInfo, ...]
     unread: tuple[str, ...]
-    is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to take in news
+    is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to process a signal
 
     @property
     def has_ended(self) -> bool:
@@ -104,7 +105,7 @@ def open_question(status: RunStatus, id: str) -> QuestionInfo:
     raise WrongState(f"{status.id} has no open question {id}. Its status is {status.status}; open: {others}.")
 
 
-def blanked(message: Message) -> Message:
+def without_content(message: Message) -> Message:
     if isinstance(message, AssistantMessage):
         calls = tuple(ToolCall(id=call.id, name=call.name) for call in message.calls)
         return AssistantMessage(text=WITHHELD, calls=calls, at=message.at)
@@ -114,22 +115,34 @@ def blanked(message: Message) -> Message:
 def status_of(
     store: Store, uuid: str, described: WorkflowExecutionDescription | None, memo: Memo
 ) -> RunStatus:
-    """The memo, overruled by how Temporal says that the workflow closed, with whole texts from the store."""
+    """Combine the workflow's memo, how Temporal closed it, and the full texts in the store."""
     run = store.runs.by_uuid(uuid)
     if run is None:
         raise NotFound("This run has been removed from the store.")
-    status, reason = _standing(run, described, memo)
-    if reason == HIDDEN:
-        pauses = store.events.latest(uuid, "paused") if status == "paused" else []
-        reason = pauses[0].text if pauses else run.reason
-    asked = () if status in (*ENDED, "undoing") else memo.questions
-    questions = tuple(QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data) for q in asked)
+    status, reason = _status_and_reason(run, described, memo)
+    questions: tuple[QuestionInfo, ...] = ()
+    result = None
+    try:
+        if reason == HIDDEN:
+            pauses = store.events.latest(uuid, "paused") if status == "paused" else []
+            reason = pauses[0].text if pauses else run.reason
+        if status == "succeeded" and run.status != status:  # the store has forgotten the run's end
+            reason = DAMAGED
+        elif status == "succeeded" and run.result:
+            result = store.content.value(run.result).data
+        elif status not in (*ENDED, "undoing"):
+            questions = tuple(
+                QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data)
+                for q in memo.questions
+            )
+    except (NotFound, ValueError):
+        status, reason = status if status in ENDED else "paused", DAMAGED
     stored = run.unread if status in ENDED else ()
     return RunStatus(
         **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
         status=status,
         reason=reason,
-        result=store.content.value(run.result).data if run.result and status == "succeeded" else None,
+        result=result,
         question=next(iter(questions), None),
         questions=questions,
         unread=stored + memo.unread[len(stored) :],
@@ -142,7 +155,7 @@ def is_being_cancelled(described: WorkflowExecutionDescription) -> bool:
     return not described.close_time and described.raw_description.workflow_extended_info.cancel_requested
 
 
-def _standing(
+def _status_and_reason(
     run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo
 ) -> tuple[Status, str | None]:
     if described is None:  # not started yet, or past Temporal's retention
@@ -157,7 +170,7 @@ def _standing(
         case WorkflowExecutionStatus.TERMINATED:
             return "cancelled", TERMINATED
         case WorkflowExecutionStatus.COMPLETED:
-            return "succeeded", None
+            return "succeeded", run.reason
         case _ if memo.status in ENDED:
             return memo.status, memo.reason
     return "failed", f"Temporal closed it as {described.status and described.status.name.lower()}."

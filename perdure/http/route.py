@@ -13,7 +13,7 @@ from opentelemetry import propagate, trace
 from perdure.engine.client.starting import checked
 from perdure.errors import InputError, NotFound, PerdureError, WrongState
 from perdure.http.auth import Authenticator, Identity, unauthorized
-from perdure.http.limits import Allowance
+from perdure.http.limits import RateLimiter
 from perdure.telemetry import log
 from perdure.text import preview
 
@@ -24,25 +24,25 @@ class Json(JSONResponse):
         return json.dumps(content, separators=(",", ":")).encode()
 
 
-def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]:
+def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> type[APIRoute]:
     """A route class, since a dependency would run only after the body has been read."""
 
-    async def admit(request: Request) -> Identity:
+    async def identify(request: Request) -> Identity:
         caller = await authenticate(request)
         try:
-            allowance.spend(checked("user", caller.user))
+            limiter.count_request(checked("user", caller.user))
         except InputError as error:
             raise unauthorized(str(error)) from None
         return caller
 
-    class Guarded(APIRoute):
+    class AuthenticatedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
 
-            async def guard(request: Request) -> Response:
-                request = allowance.bounded(request)  # an authenticator may read the body too
+            async def handle_authenticated(request: Request) -> Response:
+                request = limiter.limit_body(request)  # an authenticator may read the body too
                 try:
-                    request.state.perdure_caller = await admit(request)
+                    request.state.perdure_caller = await identify(request)
                     with trace.use_span(
                         _span(request), record_exception=False, set_status_on_exception=False
                     ):
@@ -53,13 +53,13 @@ def guarded(authenticate: Authenticator, allowance: Allowance) -> type[APIRoute]
                 except PerdureError as error:
                     raise _as_http(error) from None
 
-            return guard
+            return handle_authenticated
 
-    return Guarded
+    return AuthenticatedRoute
 
 
 def _span(request: Request) -> trace.Span:
-    """FastAPI's own, or where this process does not trace, the caller's: the workers may."""
+    """FastAPI's span. If this process does not trace, the caller's span, since the workers may trace."""
     if (span := trace.get_current_span()).get_span_context().is_valid:
         return span
     return trace.get_current_span(propagate.extract(request.headers))
@@ -69,7 +69,7 @@ def _as_http(error: PerdureError) -> HTTPException:
     for kind, status in ((NotFound, 404), (WrongState, 409), (InputError, 422)):
         if isinstance(error, kind):
             return HTTPException(status, preview(str(error), 2000))
-    log.warning("a request failed", reason=str(error))  # which names hosts and files
+    log.warning("a request failed", reason=str(error))  # only logged, since it names hosts and files
     return HTTPException(503, "The service cannot do this now; its log says why.", {"retry-after": "5"})
 
 

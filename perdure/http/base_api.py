@@ -1,0 +1,125 @@
+"""What routes are built from. `Api` adds Perdure's own routes, whose modules import this one."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Depends
+from fastapi.security import HTTPBearer
+
+from perdure.agents.agent import Agent
+from perdure.base_app import BaseApp
+from perdure.engine.client.client import Client
+from perdure.engine.client.run import Run
+from perdure.engine.client.starting import UnknownToStore
+from perdure.errors import InputError, NotFound, WrongState
+from perdure.http.auth import Authenticator, BearerJWT, Identity, this_machine
+from perdure.http.limits import Limits, RateLimiter
+from perdure.http.route import Json, authenticated_route
+from perdure.http.schemas import Problem, RunView, view
+from perdure.store.content import content_id
+from perdure.telemetry import log
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+PROBLEMS = {
+    400: "The body cannot be read.",
+    401: "The caller is not known.",
+    403: "The caller may not do this.",
+    404: "The caller has no such run.",
+    409: "The run cannot take this now, or the idempotency key was used for something else.",
+    422: "The request is wrong.",
+    503: "Temporal or the store does not answer.",
+}
+
+
+class BaseApi:
+    """A router that authenticates and limits its callers, and what its routes do on their behalf."""
+
+    def __init__(
+        self,
+        app: BaseApp | Client,
+        *,
+        authenticate: Authenticator | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """
+        Args:
+            app: Connected to on the first request, unless a client of it is given.
+            authenticate: By default JWTs if a PERDURE_JWT_ variable is set, and otherwise only local callers.
+        """
+        self.app: BaseApp = app.app if isinstance(app, Client) else app
+        self.connected = app if isinstance(app, Client) else None
+        self.authenticate = authenticate or BearerJWT.from_env() or this_machine
+        limits = limits or Limits.load()
+        self.limiter = RateLimiter(limits)
+        problems = {
+            **PROBLEMS,
+            413: f"The body is past {limits.body:,} bytes.",
+            429: f"Past {limits.rate} requests a minute, or {limits.streams} open streams.",
+        }
+        bearer = HTTPBearer(bearerFormat="JWT", auto_error=False)  # for the OpenAPI document alone
+        self.router = APIRouter(
+            route_class=authenticated_route(self.authenticate, self.limiter),
+            default_response_class=Json,
+            dependencies=[Depends(bearer)] if isinstance(self.authenticate, BearerJWT) else [],
+            responses={status: {"model": Problem, "description": text} for status, text in problems.items()},
+        )
+        self._add_routes()
+
+    def _add_routes(self) -> None:
+        """For a subclass to fill the router."""
+
+    async def client(self) -> Client:
+        self.connected = self.connected or await Client.connect(self.app)
+        return self.connected
+
+    async def start(
+        self,
+        agent: Agent[In, Out],
+        input: In,
+        caller: Identity,
+        *,
+        session: str | None = None,
+        key: str | None = None,
+    ) -> Run[Out]:
+        """Start a run as the caller. One user's requests to one agent with one `key` give one run."""
+        id = f"{agent.name}-{content_id(caller.user, key)[:24]}" if key else None
+        try:
+            run = await (await self.client()).start(agent, input, id=id, user=caller.user, session=session)
+        except UnknownToStore as error:
+            log.warning("an idempotency key names a run that is not in the store", reason=str(error))
+            raise WrongState(
+                "This idempotency key was used for a run that was erased. Use a new key."
+            ) from None
+
+        def is_same_request(id: str) -> bool:
+            first = self.app.store.runs.get(id)
+            asked = (session, agent.strategy.input.check(input))
+            return first is None or asked == (first.session, self.app.store.content.value(first.input).data)
+
+        if id and not await asyncio.to_thread(is_same_request, id):
+            raise WrongState("This idempotency key was used for another input or session. Use a new key.")
+        return run
+
+    async def find(self, id: str, caller: Identity) -> Run[Any]:
+        """Other users' runs do not exist, except to an operator."""
+        try:
+            return await (await self.client()).get(id, user=None if caller.operator else caller.user)
+        except InputError:
+            raise NotFound(f"There is no run {id!r}.") from None
+
+    async def view(self, run: Run[Out], caller: Identity, wait: float = 0) -> RunView[Out]:
+        """The run once it ends, asks or pauses, or as it is after `wait` seconds. Its result is typed."""
+        status = None
+        if wait:
+            with suppress(TimeoutError):
+                status = await asyncio.wait_for(run.wait(), wait)
+        shown = view(status or await run.status(), caller)
+        if shown.status == "succeeded" and (agent := self.app.agents.get(shown.agent)):
+            with suppress(ValueError):  # a deploy has changed the type since
+                shown = shown.model_copy(update={"result": agent.strategy.output.load(shown.result)})
+        return shown
