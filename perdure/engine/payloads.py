@@ -28,7 +28,7 @@ def approves(answer: str) -> bool:
 class Outcome(Frozen):
     """How an action or a node ended.
 
-    A `result` is a value that is ready for the transcript. A strategy may rescue a `failure`, never a `halt`.
+    A `result` is a value that is ready for the transcript. A strategy may catch a `failure`, never a `halt`.
     `recheck` means that a call did not run, because a deploy has changed what must be checked or approved.
     """
 
@@ -39,7 +39,7 @@ class Outcome(Frozen):
     ref: str | None = None
     text: str = ""  # whole if it is the user's
     storage: str | None = None
-    over: str | None = None  # the storage that it began with, where an earlier call of the move changed that
+    over: str | None = None  # the storage that it began with, where an earlier call of the turn changed that
     head: str | None = None
     label: str | None = None
 
@@ -48,7 +48,7 @@ class Outcome(Frozen):
         return self.kind in ("failure", "halt", "reset")
 
     def passed_on(self, over: str | None) -> "Outcome":
-        """For the next step, less a preview that the history already has."""
+        """This outcome as input for the next step, without a preview that the history already has."""
         text = "" if self.ref and not self.failed else self.text
         changed = self.model_copy(update={"text": text, "over": over})
         return Outcome(**changed.model_dump(exclude_defaults=True))
@@ -109,7 +109,7 @@ class StepInput(Frozen):
     owner: str | None = None  # in a branch: the execution of the root that opened it
     call: str | None = None
     ref: str | None = None
-    outcomes: tuple[Outcome, ...] = ()  # of the last move's actions
+    outcomes: tuple[Outcome, ...] = ()  # of the last turn's actions
     messages: tuple[str, ...] = ()  # from the user
     order: "StopRequest | None" = None
     checked: bool = False  # whether `check:TOOL` has passed this call
@@ -117,7 +117,7 @@ class StepInput(Frozen):
 
 
 class NextActions(Frozen):
-    """The answer to "what next?"."""
+    """What a strategy or a model has decided to do next."""
 
     state: State
     actions: tuple[Action, ...] = ()
@@ -138,7 +138,7 @@ class CheckResult(Frozen):
 
 
 class StopRequest(Frozen):
-    """A reason to stop going forward."""
+    """A request to end the run, or to go back to an earlier state."""
 
     kind: Literal["succeed", "fail", "cancel", "rollback", "reset"]
     outcome: Outcome | None = None  # the run's result, or why it fails
@@ -149,7 +149,7 @@ class StopRequest(Frozen):
 
 
 class UndoPlan(Frozen):
-    """The next part of carrying out an order. With no undo left, the run ends or goes on from `state`."""
+    """The next undos of a stop request. With none left, the run ends or continues from `state`."""
 
     step: int
     undos: tuple[Action, ...] = ()
@@ -164,7 +164,7 @@ class ReplySignal(Frozen):
 
 
 class Wait(Frozen):
-    """A question for the user, or the reason for a pause. A branch sends these to its root."""
+    """Something that a run waits for: an answer, an approval or a `resume`. A branch sends it to its root."""
 
     id: str
     question: Question | None = None
@@ -172,9 +172,17 @@ class Wait(Frozen):
     branch: str | None = None  # the workflow that waits
     is_consent: bool = False  # a pause that only a person's `resume` may end
 
+    @property
+    def kind(self) -> Literal["ask", "approval", "pause", "consent"]:
+        return self.question.kind if self.question else "consent" if self.is_consent else "pause"
+
+    @property
+    def timeout(self) -> float | None:
+        return self.question.timeout if self.question else None
+
 
 class WaitResult(Frozen):
-    """What the root sends back for a `Wait`."""
+    """How a `Wait` ended. It has no text after a timeout or a `resume`."""
 
     id: str
     text: str | None = None
@@ -219,7 +227,7 @@ class SessionInput(Frozen):
 
 
 class Memo(Frozen):
-    """What a run says of itself, readable with no worker up. Each field is one key of Temporal's memo."""
+    """A run's published status, which needs no worker to read. Each field is one key of Temporal's memo."""
 
     uuid: str = ""
     status: Status = "running"

@@ -58,7 +58,7 @@ async def test_every_history_replays(histories):
 
 
 async def test_a_change_to_the_workflow_would_be_noticed(histories, monkeypatch):
-    async def skip(actor, move):
+    async def skip(executor, plan):
         return ()
 
     monkeypatch.setattr("perdure.engine.workflows.executor.ActionExecutor.perform", skip)

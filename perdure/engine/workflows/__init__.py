@@ -1,1 +1,1 @@
-"""Workflows. They hold no user code and no content, so a deploy cannot break their replay."""
+"""Workflows. They hold no user code and no content, so deploying an app cannot break their replay."""

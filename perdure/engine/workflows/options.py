@@ -18,7 +18,7 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=3)
 TASK_TIMEOUT = timedelta(seconds=4)
 STICKY_TIMEOUT = timedelta(seconds=1)
 
-# Without end, for outages and dead workers. An activity counts its user code's failures itself.
+# Unlimited, for outages and dead workers. An activity counts the failures of its user code itself.
 RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
 
 PAUSE, RESET = "Pause", "Reset"  # the types of an activity's final errors
@@ -26,18 +26,18 @@ PAUSE, RESET = "Pause", "Reset"  # the types of an activity's final errors
 STATUS_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureStatus")
 
 
-def start_options(launch: WorkflowStart) -> dict[str, Any]:
-    """The same for a client and for a session, which starts its runs as children."""
-    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in launch.attributes.items()]
+def start_options(start: WorkflowStart) -> dict[str, Any]:
+    """The options with which a client starts a run, and a session starts one as its child."""
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in start.attributes.items()]
     return {
-        "workflow": launch.agent,
-        "arg": launch.carry,
-        "id": launch.id,
+        "workflow": start.agent,
+        "arg": start.carry,
+        "id": start.id,
         "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
         "task_timeout": TASK_TIMEOUT,
-        "memo": {"uuid": launch.carry.run, "status": "running"},
+        "memo": {"uuid": start.carry.run, "status": "running"},
         "search_attributes": TypedSearchAttributes(pairs),
-        "static_summary": as_code(launch.carry.input),
+        "static_summary": as_code(start.carry.input),
         "static_details": "If this run waits or is paused, its memo says for what, and how to answer.",
     }
 

@@ -13,11 +13,11 @@ NAME = "perdure.schedule"
 @workflow.defn(name=NAME)
 class ScheduleWorkflow:
     @workflow.run
-    async def run(self, appointment: ScheduleInput) -> str:
-        """Gives the id of the run that it started."""
+    async def run(self, input: ScheduleInput) -> str:
+        """Returns the id of the run that it started."""
         id: str = await workflow.execute_activity(
             "keep_appointment",
-            appointment,
+            input,
             result_type=str,
             start_to_close_timeout=timedelta(seconds=30),
             retry_policy=RETRY,

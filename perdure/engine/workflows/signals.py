@@ -1,4 +1,4 @@
-"""A run's signals. People type these into the Web UI, so no payload may break the run or be dropped."""
+"""Decodes a run's signals. People type them into the Web UI, so a bad payload is kept as unread."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -8,13 +8,14 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.engine.payloads import ReplySignal, StopRequest, Wait, WaitResult
-from perdure.engine.workflows.waits import Desk
+from perdure.engine.workflows.signal_buffer import SignalBuffer
+from perdure.engine.workflows.waits import Waits
 
 T = TypeVar("T")
 
 
-def listed(name: str, description: str) -> Callable[..., None]:
-    """A method that has the Web UI offer a signal by name, and hands it to the workflow's dynamic handler."""
+def named_signal(name: str, description: str) -> Callable[..., None]:
+    """A handler that makes the Web UI list a signal by name, and passes it to the dynamic handler."""
 
     def one_payload(self: Self, payload: RawValue) -> None: ...  # type: ignore[misc]
 
@@ -26,7 +27,7 @@ def listed(name: str, description: str) -> Callable[..., None]:
     return workflow.signal(name=name, description=description)(handler)
 
 
-def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
+def dispatch(signals: SignalBuffer, waits: Waits, name: str, args: Sequence[RawValue]) -> None:
     def read(kind: type[T]) -> T:
         (only,) = args
         return workflow.payload_converter().from_payload(only.payload, kind)
@@ -35,22 +36,21 @@ def dispatch(desk: Desk, name: str, args: Sequence[RawValue]) -> None:
         match name:
             case "reply":
                 sent: Any = read(object)
-                desk.receive(
+                waits.reply(
                     ReplySignal(text=sent) if isinstance(sent, str) else ReplySignal.model_validate(sent)
                 )
             case "resume" | "perdure.settled":
-                desk.resume(consents=name == "resume")
+                waits.resume(by_person=name == "resume")
             case "perdure.order":
-                desk.give(read(StopRequest))
+                signals.request_stop(read(StopRequest))
             case "perdure.wait":
-                desk.relay(read(Wait))
+                waits.relay(read(Wait))
             case "perdure.withdraw":
-                desk.withdraw(read(str))
+                waits.withdraw(read(str))
             case "perdure.answer":
-                answered = read(WaitResult)
-                desk.answers[answered.id] = answered.text
+                waits.end(read(WaitResult))
             case _:
                 raise LookupError(name)
     except (LookupError, RuntimeError, TypeError, ValueError):
-        desk.keep(desk.unread, " ".join(arg.payload.data.decode(errors="replace") for arg in args))
-        desk.publish()
+        signals.add(" ".join(arg.payload.data.decode(errors="replace") for arg in args), unread=True)
+        waits.publish()

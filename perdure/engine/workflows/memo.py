@@ -1,0 +1,55 @@
+"""Publishes a run's status in its memo, its search attribute and its details in the Web UI."""
+
+import json
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+from temporalio import workflow
+
+from perdure.engine.payloads import HIDDEN, Memo, Question, Status, Wait
+from perdure.engine.workflows.options import STATUS_ATTRIBUTE, as_code
+from perdure.text import PREVIEW
+
+SHOWN = 20  # questions, and unread messages
+
+
+class MemoPublisher:
+    def __init__(self, previews: bool) -> None:
+        self.phase: Status = "running"  # the status while no wait is open
+        self.reason: str | None = None
+        self._previews = previews
+        self._memo = Memo.model_validate(workflow.memo())
+
+    def publish(self, waits: Sequence[Wait], unread: Sequence[str]) -> None:
+        pause = next((wait.reason for wait in waits if wait.reason), None)
+        questions = [wait.question for wait in waits if wait.question][:SHOWN]
+        memo = Memo(
+            uuid=self._memo.uuid,
+            status="paused" if pause else "waiting" if questions else self.phase,
+            reason=pause or self.reason,
+            questions=tuple(questions),
+            how_to_answer={"signal": "reply", "data": _example_reply(questions[0])} if questions else None,
+            unread=tuple(text[:PREVIEW] if self._previews else HIDDEN for text in unread[:SHOWN]),
+        )
+        if changes := {key for key, value in memo if getattr(self._memo, key) != value}:
+            self._memo = memo
+            workflow.upsert_memo(memo.model_dump(mode="json", include=changes))
+            workflow.set_current_details(_details(memo))
+            attributes = workflow.info().typed_search_attributes
+            if "status" in changes and any(pair.key == STATUS_ATTRIBUTE for pair in attributes):
+                workflow.upsert_search_attributes([STATUS_ATTRIBUTE.value_set(memo.status)])
+
+
+def _example_reply(question: Question) -> JsonValue:
+    return {"text": "yes" if question.kind == "approval" else "your answer", "question_id": question.id}
+
+
+def _details(memo: Memo) -> str:
+    """Markdown for the Web UI."""
+    lines = [f"**{memo.status}**"]
+    if memo.status == "paused":
+        lines += [as_code(memo.reason or "", PREVIEW), "Fix the cause, then send the signal `resume`."]
+    for question in memo.questions:
+        data = json.dumps(_example_reply(question))
+        lines += [as_code(question.text, PREVIEW), f"Send the signal `reply` with `{data}`"]
+    return "\n\n".join(lines)

@@ -1,0 +1,96 @@
+"""Buffers the messages and stop requests that a run has received and not yet acted on."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from temporalio import workflow
+
+from perdure.engine.payloads import RunInput, StopRequest
+
+SEEN_IDS = 2000
+BUFFER_BYTES = 1_000_000  # the buffer must fit in a payload, which may have 2 MB
+OVERFLOW = "More was sent than a run can hold unread. The rest is in Temporal's history alone."
+
+
+class Interrupted(Exception):
+    """A stop request has arrived, so the current work ends."""
+
+
+class SignalBuffer:
+    def __init__(self, input: RunInput) -> None:
+        self.inbox = list(input.inbox)  # messages for the model's next call
+        self.held = list(input.held)  # answers that are not yet in the transcript
+        self.unread = list(input.unread)  # messages that were malformed, or named no open question
+        self._seen = dict.fromkeys(input.seen)
+        self._stop_request: StopRequest | None = None
+        self._is_cancelling = input.order is not None and input.order.kind == "cancel"
+
+    def snapshot(self) -> dict[str, tuple[str, ...]]:
+        """The fields of `RunInput` that restore this buffer after continue-as-new."""
+        return {
+            "inbox": tuple(self.inbox),
+            "held": tuple(self.held),
+            "unread": tuple(self.unread),
+            "seen": tuple(self._seen),
+        }
+
+    def is_repeat(self, message_id: str | None) -> bool:
+        """Record a message's id, and say whether it was seen before."""
+        if message_id in self._seen:
+            return True
+        if message_id is not None:
+            self._seen[message_id] = None
+            if len(self._seen) > SEEN_IDS:
+                del self._seen[next(iter(self._seen))]
+        return False
+
+    def add(self, text: str, *, unread: bool = False) -> None:
+        if len(json.dumps([self.inbox, self.unread, text])) <= BUFFER_BYTES:
+            (self.unread if unread else self.inbox).append(text)
+        elif OVERFLOW not in self.unread:
+            self.unread.insert(0, OVERFLOW)
+
+    def mark_used(self, answer: str) -> None:
+        """The answer has had its effect, so it will not show as unread if the run stops."""
+        with suppress(ValueError):
+            self.held.remove(answer)
+
+    def mark_held_unread(self) -> None:
+        self.unread += self.held
+        self.held.clear()
+
+    def request_stop(self, request: StopRequest) -> None:
+        self._stop_request = request
+
+    @property
+    def stop_request(self) -> StopRequest | None:
+        """The request that the run has not yet taken. Nothing overrides a cancel."""
+        if self._is_cancelling:
+            return None
+        return self._stop_request if workflow.cancellation_reason() is None else StopRequest(kind="cancel")
+
+    def take_stop_request(self) -> StopRequest | None:
+        if request := self.stop_request:
+            self._stop_request, self._is_cancelling = None, request.kind == "cancel"
+        return request
+
+    async def wait_until(
+        self, condition: Callable[[], bool], timeout: float | None = None, summary: str = ""
+    ) -> None:
+        """Wait for a condition or a timeout. Raises `Interrupted` if there is a stop request."""
+        try:
+            await workflow.wait_condition(
+                lambda: condition() or self.stop_request is not None,
+                timeout=timeout,
+                timeout_summary=summary or None,
+            )
+        except TimeoutError:
+            pass
+        except asyncio.CancelledError:
+            # The SDK raises this when a timeout and the run's cancel arrive together.
+            if timeout is None or self.stop_request is None:
+                raise
+        if self.stop_request:
+            raise Interrupted
