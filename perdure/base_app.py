@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from perdure.agents.agent import Agent
+from perdure.agents.middleware import Middleware, as_middleware
 from perdure.errors import DefinitionError, NotFound
 from perdure.events import Hook
 from perdure.local_model import local_model
@@ -35,6 +36,7 @@ class BaseApp:
         keyless: Model | None = None,
         prices: Mapping[str, Price] | None = None,
         hooks: Sequence[Hook] = (),
+        middleware: Iterable[Middleware] = (),
         codec: PayloadCodec | None = None,
         settings: Settings | None = None,
     ) -> None:
@@ -44,6 +46,7 @@ class BaseApp:
             keyless: The model for a role where no key is set and no Ollama runs.
             prices: For models whose price is unknown or differs.
             hooks: Told of every event of every run.
+            middleware: Runs around the calls of every agent, outside the agent's own.
             codec: Encodes all that goes to Temporal.
         """
         self.agents: dict[str, Agent[Any, Any]] = {}
@@ -54,6 +57,7 @@ class BaseApp:
         self.keyless = keyless
         self.prices = dict(prices or {})
         self.hooks = hooks
+        self.middleware = as_middleware(middleware, "App")
         self.codec = codec
         self.override: Model | None = None  # in place of every model; tests set it
         if settings:
@@ -76,6 +80,11 @@ class BaseApp:
 
     def hooks_for(self, agent: str) -> list[Hook]:
         return [*self.hooks, *(self.agents[agent].hooks if agent in self.agents else ())]
+
+    def withholds(self, agent: str) -> bool:
+        """Whether an agent's text is kept out of streams, events and Temporal's history."""
+        own = agent in self.agents and self.agents[agent].withholds
+        return own or any(each.withholds for each in self.middleware)
 
     def model(self, declared: str | Model, chosen: str | None = None) -> Model:
         """The model for a node that declares one, in a run that may have chosen another. This can block."""

@@ -16,7 +16,7 @@ Raised by Perdure:
     │   └── WrongState      the run cannot take this command now
     │       └── WritesStand     a fork might repeat writes
     ├── RunError            a result was asked of a run that has none
-    └── ModelError          a person must mend it (a bad key, an empty account): the run pauses
+    └── ModelError          retrying cannot fix it (a bad key, an empty account): the run pauses
         ├── ModelUnavailable    an outage, a rate limit or a broken stream: the call is retried
         ├── ContextOverflow     the request is too long for the model
         └── InvalidOutput       `structured` got no valid value
@@ -45,6 +45,14 @@ class ToolError(Exception):
 
 class Fail(Exception):
     """Fails the run, which undoes its writes."""
+
+
+class Halt(Exception):
+    """Private. A limit was reached or a text was refused: the run fails, and no strategy can rescue it."""
+
+
+class Pause(Exception):
+    """Private. The run waits until a person has fixed the cause."""
 
 
 class PerdureError(Exception):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Never, TypeVar, overload
 
-from perdure.agents.context import Context
+from perdure.agents.middleware import Gate, Middleware, as_middleware
 from perdure.agents.nodes import Node
 from perdure.agents.strategy import Fanout, Visit
 from perdure.agents.subtasks import AgentTool, ModelCall, Models
+from perdure.agents.tool_identity import WriteTools
 from perdure.agents.tools import Duration, Tools, seconds
 from perdure.errors import DefinitionError
 from perdure.events import Hook
@@ -32,72 +33,71 @@ class Budget:
     time: Duration | None = None
 
 
-class Gate:
-    """Sees the text that enters and leaves a run, and may raise `Fail`. It may see a text twice."""
-
-    withholds = False  # whether text must stay out of events and streams, since they do not pass the gate
-
-    async def inbound(self, ctx: Context, text: str) -> str | None:
-        """The run's input. What it returns is told to the model as a note."""
-        return None
-
-    async def outbound(self, ctx: Context, text: str) -> None:
-        """The run's result."""
-
-    async def replied(self, ctx: Context, text: str) -> str | None:
-        """An answer, or a message in mid-run."""
-        return await self.inbound(ctx, text)
-
-    async def asking(self, ctx: Context, text: str) -> None:
-        """A question to the user."""
-        await self.outbound(ctx, text)
-
-
-class AgentOptions(TypedDict, total=False):
-    description: str
-    instructions: str
-    model: Models  # for subtasks that name none
-    params: ModelParams | Mapping[str, Any]
-    max_steps: int  # model calls and code nodes
-    max_depth: int  # of agents within agents
-    budget: Budget
-    undo_on_failure: bool
-    memory: Memory
-    retell: Retell
-    cache: Duration  # how long a model's reply is reused for the same request by the same user
-    moderation: Gate
-    recall: Gate
-    hooks: Sequence[Hook]
-
-
-KINDS = {"budget": Budget, "memory": Memory, "moderation": Gate, "recall": Gate}
-
-
 class Agent(Generic[In, Out]):
     """Without a strategy: text in, a loop over `tools`, text out."""
 
     @overload
-    def __init__(self, name: str, *, strategy: Node[In, Out], **options: Unpack[AgentOptions]) -> None: ...
+    def __init__(
+        self, name: str, *, strategy: Node[In, Out], description: str = ..., instructions: str = ...,
+        model: Models = ..., params: ModelParams | Mapping[str, Any] | None = ..., max_steps: int = ...,
+        max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
+        memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
+        moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
+        middleware: Iterable[Middleware] = ...,
+    ) -> None: ...  # fmt: skip
     @overload
     def __init__(
-        self: Agent[str, str], name: str, *, tools: Tools = (), **options: Unpack[AgentOptions]
-    ) -> None: ...
+        self: Agent[str, str], name: str, *, tools: Tools = ..., description: str = ...,
+        instructions: str = ..., model: Models = ..., params: ModelParams | Mapping[str, Any] | None = ...,
+        max_steps: int = ..., max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
+        memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
+        moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
+        middleware: Iterable[Middleware] = ...,
+    ) -> None: ...  # fmt: skip
     def __init__(
         self,
         name: str,
         *,
         strategy: Node[Any, Any] | None = None,
         tools: Tools = (),
-        **options: Unpack[AgentOptions],
+        description: str = "",
+        instructions: str = "",
+        model: Models = "smart",
+        params: ModelParams | Mapping[str, Any] | None = None,
+        max_steps: int = 200,
+        max_depth: int = 4,
+        budget: Budget | None = None,
+        undo_on_failure: bool = True,
+        memory: Memory | None = None,
+        retell: Retell = retell,
+        cache: Duration | None = None,
+        moderation: Gate | None = None,
+        recall: Gate | None = None,
+        hooks: Sequence[Hook] = (),
+        middleware: Iterable[Middleware] = (),
+        **unknown: Never,
     ) -> None:
+        """
+        Args:
+            model: For subtasks that name none.
+            max_steps: The most model calls and code nodes in a run.
+            max_depth: The most agents within agents.
+            cache: How long a model's reply is reused for the same request by the same user.
+            middleware: Runs around its model calls and tool calls, outermost first.
+        """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
         if strategy and tools:
             raise DefinitionError(f"{name} has a strategy, so its tools belong on the strategy's subtasks.")
-        if unknown := options.keys() - AgentOptions.__annotations__.keys():
+        if unknown:
             raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
-        for option, value in options.items():
-            if value is not None and (kind := KINDS.get(option)) and not isinstance(value, kind):
+        for option, value, kind in (
+            ("budget", budget, Budget),
+            ("memory", memory, Memory),
+            ("moderation", moderation, Gate),
+            ("recall", recall, Gate),
+        ):
+            if value is not None and not isinstance(value, kind):
                 raise DefinitionError(
                     f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}."
                 )
@@ -105,25 +105,25 @@ class Agent(Generic[In, Out]):
         self.strategy: Node[In, Out] = strategy or ModelCall(_as_given, str, name=name, tools=tools)
         if not isinstance(self.strategy, Node):
             raise DefinitionError(f"{name}: its strategy is not a graph or a node. Mark it with @strategy.")
-        self.description = options.get("description", "")
-        self.instructions = options.get("instructions", "")
-        model = options.get("model", "smart")
+        self.description = description
+        self.instructions = instructions
         self.models = (model,) if isinstance(model, str | Model) else tuple(model)
-        self.params = ModelParams.model_validate(options.get("params", {}))
-        self.max_steps = options.get("max_steps", 200)
-        self.max_depth = options.get("max_depth", 4)
-        self.budget = options.get("budget", Budget())
+        self.params = ModelParams.model_validate(params or {})
+        self.max_steps = max_steps
+        self.max_depth = max_depth
+        self.budget = budget or Budget()
         self.time_limit = None if self.budget.time is None else seconds(self.budget.time)
-        self.undo_on_failure = options.get("undo_on_failure", True)
-        self.memory = options.get("memory", Memory())
-        self.retell = options.get("retell", retell)
-        self.cache = seconds(options["cache"]) if "cache" in options else None
-        self.gates = [gate for gate in (options.get("moderation"), options.get("recall")) if gate]
-        self.hooks = options.get("hooks", ())
+        self.undo_on_failure = undo_on_failure
+        self.memory = memory or Memory()
+        self.retell = retell
+        self.cache = None if cache is None else seconds(cache)
+        self.hooks = hooks
+        self.middleware = (*as_middleware(middleware, name), *filter(None, (moderation, recall)))
         nodes = list(self.strategy.walk())
         for node in nodes:
             node.validate()
-        self.withholds = any(gate.withholds for gate in self.gates) or any(node.withholds for node in nodes)
+        self.write_tools = WriteTools(tool for node in nodes for tool in node.declared_tools().values())
+        self.withholds = any(each.withholds for each in self.middleware) or any(n.withholds for n in nodes)
 
     def as_node(self, *, shared: bool = False) -> Node[In, Out]:
         """This agent as a step of another. It starts a fresh conversation, unless it shares the caller's."""

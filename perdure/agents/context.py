@@ -34,7 +34,7 @@ class Key(Generic[T]):
 
 
 class Services(Protocol):
-    """What the engine lends to a step."""
+    """What a `Context` reaches in its run. The engine implements it."""
 
     @property
     def store(self) -> Store: ...

@@ -24,7 +24,7 @@ NAME_LIMIT = 100
 
 
 class Node(Generic[I_contra, O_co]):
-    withholds = False  # as for a `Gate`: text that this node has yet to judge must not be shown
+    withholds = False  # as for a `Middleware`: text that this node has yet to judge must not be shown
 
     def __init__(self, name: str, input: Any, output: Any) -> None:
         if not 0 < len(name) <= NAME_LIMIT or not name.isprintable():

@@ -1,4 +1,4 @@
-"""The rules of a subtask: which of a model's calls may run, and when it has finished."""
+"""Validates a model's reply: which of its calls may run, and whether it finishes the subtask."""
 
 import json
 from collections import Counter
@@ -35,10 +35,10 @@ class Accepted:
 
 @dataclass
 class ValidatedReply:
-    """What becomes of one reply. Each of its calls is either accepted or has its result in `told`."""
+    """What becomes of one reply. Each of its calls is either accepted or has its result in `feedback`."""
 
     accepted: list[Accepted] = field(default_factory=list)
-    told: list[ToolResult | UserMessage] = field(default_factory=list)
+    feedback: list[ToolResult | UserMessage] = field(default_factory=list)
     done: Done | None = None
     fault: str | None = None  # why the reply got the task no further
 
@@ -50,16 +50,16 @@ class ReplyValidator:
     input: Any
     ctx: Context
     history: Sequence[Message]
-    calls: Counter[str]  # accepted in this visit to the subtask; the referee adds to it
+    calls: Counter[str]  # accepted in this visit to the subtask; validation adds to it
     capped: bool = False  # whether the user chose the reply's length
 
-    def rule(self, response: Response) -> ValidatedReply:
+    def validate(self, response: Response) -> ValidatedReply:
         message = response.message
         if response.stop == "refusal" and not message.calls:
             return ValidatedReply(fault="it refused")
         if not message.calls:
-            return self._rule_on_text(response)
-        ruling, faults = ValidatedReply(), []
+            return self._validate_text(response)
+        reply, faults = ValidatedReply(), []
         for index, call in enumerate(message.calls):
             try:
                 if response.stop != "end":
@@ -68,15 +68,15 @@ class ReplyValidator:
                     raise BadArguments(f"one reply may make {CALLS} calls")
                 beside = ((_identity(each), None) for each in reversed(message.calls[:index]))
                 earlier = chain(beside, self._earlier_calls())
-                self._rule_on_call(call, len(message.calls) == 1, earlier, ruling)
+                self._validate_call(call, len(message.calls) == 1, earlier, reply)
             except BadArguments as fault:
                 faults.append(f"{call.name}: {fault}")
-                ruling.told.append(_result(call, f"Not run: {fault}.", is_error=True))
+                reply.feedback.append(_result(call, f"Not run: {fault}.", is_error=True))
         if len(faults) == len(message.calls):
-            ruling.fault = faults[0]
-        return ruling
+            reply.fault = faults[0]
+        return reply
 
-    def _rule_on_text(self, response: Response) -> ValidatedReply:
+    def _validate_text(self, response: Response) -> ValidatedReply:
         text, plain = response.message.text, self.subtask.output.annotation is str
         try:
             if self.subtask.ends_with_finish:
@@ -90,25 +90,25 @@ class ReplyValidator:
             return ValidatedReply(done=self._conclude(text if plain else self.subtask.answer.parse(text)))
         except BadArguments as fault:
             return ValidatedReply(
-                told=[UserMessage(kind="note", text=f"Not accepted: {fault}.")], fault=str(fault)
+                feedback=[UserMessage(kind="note", text=f"Not accepted: {fault}.")], fault=str(fault)
             )
 
-    def _rule_on_call(self, call: ToolCall, alone: bool, earlier: Calls, ruling: ValidatedReply) -> None:
+    def _validate_call(self, call: ToolCall, alone: bool, earlier: Calls, reply: ValidatedReply) -> None:
         if call.name == "finish" and self.subtask.ends_with_finish:
             if not alone:
                 raise BadArguments("read the results of your other calls first, then call `finish` alone")
-            ruling.done = self._conclude(self.subtask.answer.parse(call.arguments))
-            ruling.told.append(_result(call, "Accepted."))
+            reply.done = self._conclude(self.subtask.answer.parse(call.arguments))
+            reply.feedback.append(_result(call, "Accepted."))
         elif call.name == READ_RESULT.name:
             try:
-                ruling.told.append(_result(call, read_result(self.history, call.arguments)))
+                reply.feedback.append(_result(call, read_result(self.history, call.arguments)))
             except ValueError as error:
                 raise BadArguments(str(error)) from None
         elif tool := self.tools.get(call.name):
             arguments = tool.arguments.parse(call.arguments)
             self._refuse_excess(call, tool, earlier)
             self.calls[tool.name] += 1
-            ruling.accepted.append(Accepted(call, tool, arguments))
+            reply.accepted.append(Accepted(call, tool, arguments))
         else:
             names = [*self.tools, *(["finish"] if self.subtask.ends_with_finish else [])]
             raise BadArguments(f"there is no tool {call.name} here. Available: {', '.join(names) or 'none'}")

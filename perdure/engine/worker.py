@@ -59,7 +59,7 @@ async def hosting(
     async def work() -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
         host = Host(app, user_loop)
-        host.keep(host.serve_hooks())
+        host.detach(host.serve_hooks())
         async with build(host, temporal, more_activities):
             with watching(temporal, app.settings.task_queue):
                 await asyncio.wrap_future(stop)

@@ -11,7 +11,7 @@ Every change happens under the run's lock.
 from enum import Enum, auto
 from typing import Any, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from sqlalchemy import ColumnElement, insert, select, update
 
 from perdure.messages import Frozen
@@ -32,6 +32,11 @@ class CallResult(Frozen):
     failure: str | None = None
     storage: dict[str, JsonValue] | None = None
     label: str | None = None
+    value: Any = Field(default=None, exclude=True, repr=False)  # as returned, in the process that called
+
+    @property
+    def succeeded(self) -> bool:
+        return self.refusal is None and self.failure is None
 
 
 class Write(Frozen):
@@ -39,6 +44,7 @@ class Write(Frozen):
     root_step: int  # for a write in a branch, the root's step that holds it
     sequence: int = 0
     tool: str
+    identity: JsonValue = None  # tells the tool from others of its name
     place: str
     arguments: dict[str, JsonValue]
     storage: str | None = None  # the run's, as the call saw it
@@ -48,6 +54,11 @@ class Write(Frozen):
     in_doubt: bool = False  # an earlier attempt may have landed
     receipt: CallResult | None = None
     revoked_at: int | None = None  # the step at which the run decided to take it back
+
+    @property
+    def called_at(self) -> str:
+        """The step that called the tool. A late duplicate has a row of its own, named after that step."""
+        return self.step.partition("-late")[0]
 
 
 class Landing(Enum):
@@ -82,7 +93,12 @@ class Journal:
             return self._set(locked, write, state="unknown"), False
         declared_dead = write.state == "refused" and write.receipt is None and not barred
         if write.state in UNSETTLED or declared_dead:
-            again = {"attempt": write.attempt + 1, "in_doubt": not declared_dead, "idempotent": idempotent}
+            again: dict[str, Any] = {
+                "attempt": write.attempt + 1,
+                "in_doubt": not declared_dead,
+                "idempotent": idempotent,
+            }
+            again |= {"identity": intent.identity}
             return self._set(locked, write, state="started", **again), True
         return write, False
 
@@ -99,9 +115,10 @@ class Journal:
             return self._set(locked, write, state=state, receipt=receipt, attempt=mine.attempt), landing
         if same_effect:
             return write, Landing.KNOWN
-        extra = {"step": f"{write.step}-late{mine.attempt}", "state": state, "receipt": receipt}
-        if not self.get(locked, str(extra["step"])):
-            self._add(locked, write.model_copy(update=extra))
+        step = f"{write.step}-late{mine.attempt}"
+        extra = {"step": step, "state": state, "receipt": receipt, "revoked_at": write.revoked_at}
+        if not self.get(locked, step):
+            self._add(locked, mine.model_copy(update=extra))
         return write, Landing.EXTRA
 
     def refuse(self, locked: Locked, mine: Write, receipt: CallResult) -> Write:

@@ -119,6 +119,7 @@ writes = table(
     Column("storage", Id),
     Column("receipt", Json),
     Column("revoked_at", Integer),
+    Column("identity", Json),
 )
 
 checkpoints = table(

@@ -19,7 +19,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
-from perdure.engine.activities import model as model_activity
+from perdure.engine.activities import streaming
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.engine.client.status import RunInfo
@@ -150,8 +150,8 @@ class Trial:
         with (
             patch.object(app.store.runs, "lock", lock),
             # A model's step stores by the clock too, which would give each run other points.
-            patch.object(model_activity, "INTERVAL", DEADLINE),
-            patch.object(model_activity, "QUICK", 0),
+            patch.object(streaming, "INTERVAL", DEADLINE),
+            patch.object(streaming, "QUICK", 0),
         ):
             yield
 

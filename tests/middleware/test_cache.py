@@ -1,8 +1,8 @@
 import pytest
 
-from perdure import Agent, write_tool
-from perdure.memory.cache import Cached
+from perdure import Agent, Context, write_tool
 from perdure.messages import ToolSpec, UserMessage
+from perdure.middleware.cache import ResponseCache
 from perdure.models import ModelParams, Request, Response
 from perdure.store import Store
 from perdure.testing import ScriptedModel, call, say
@@ -18,9 +18,8 @@ def store(tmp_path):
 
 
 async def ask(store, reply, *, name="m", user="ada", lifetime=60, messages=HELLO, **fields):
-    model = ScriptedModel(reply)
-    model.name = name
-    response = await Cached(model, store, user, lifetime).complete(Request(messages=messages, **fields))
+    cache, request = ResponseCache(store.database, lifetime, name), Request(messages=messages, **fields)
+    response = await cache.wrap_model(Context(user=user), request, ScriptedModel(reply).complete)
     return response.message.text
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from opentelemetry import trace
 
-from perdure.engine.tracing.content import SWITCH
 from perdure.errors import ModelUnavailable, SetupError
 from perdure.http import Api
 from perdure.telemetry import command_span, configure_telemetry, export
+from perdure.telemetry.messages import SWITCH
 from perdure.telemetry.vendors import vendors
 from perdure.testing import call, finish
 from tests.fixtures.workers import eventually

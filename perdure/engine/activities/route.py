@@ -1,54 +1,75 @@
-"""The local activity `route`: ask the strategies what is next, until there is something to do."""
+"""The local activity `route`: ask the strategies what is next, until there is something to do.
+
+Where a text must pass a middleware's `check_text`, the same code runs as the ordinary activity `screen`.
+"""
 
 import json
+from collections.abc import Sequence
 
 from perdure.agents.arguments import BadArguments
 from perdure.agents.basic_nodes import Ask, CodeNode, Sleep, ToolNode
+from perdure.agents.middleware import Middleware
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import seconds
 from perdure.engine.activities import branches
 from perdure.engine.activities.actions import (
     SUMMARY,
-    absorb,
     count_step,
-    pause_if_unsettled,
+    halted,
     question,
-    take_turn,
-    told,
+    save_decision,
+    screen_questions,
     tool_action,
 )
-from perdure.engine.activities.gates import screen, screen_replies
+from perdure.engine.activities.outcomes import apply_outcomes, outcome_text
+from perdure.engine.activities.screening import NeedsScreening, screen, screen_replies
+from perdure.engine.activities.write import pause_if_unsettled
 from perdure.engine.payloads import Action, NextActions, Outcome, Progress
-from perdure.engine.runtime.errors import Halt, Pause
 from perdure.engine.runtime.stack import Stack, read, write
 from perdure.engine.runtime.step import Step
-from perdure.errors import Fail
+from perdure.errors import Fail, Halt, Pause
 from perdure.messages import UserMessage
 
 HOPS = 1000
 
 
 async def route(step: Step) -> NextActions:
-    async def decide() -> NextActions:
-        # An agent's gates stand at its own ends, not at those of each parallel branch in it.
-        stack, base = step.stack, step.state.base
-        outer = stack[base - 1].node if base else None
-        owners = [stack[base].agent] if outer is None or (isinstance(outer, Fanout) and outer.agent) else []
-        notes = await screen_replies(step)
+    await step.load()
+    try:
+        own, notes = _own_middleware(step), await screen_replies(step)
         if step.state.opening:
-            step.update(opening=False)
-            if not step.is_branch:
-                step.report("run_started", name=step.run.agent)
-            notes += await screen(step, owners, "inbound", [step.text_of(stack[-1].frame.input)])
-            within = stack[base - 1].frame.visit if base else None
-            step.report("node_started", step.text_of(stack[-1].frame.input), data={"within": within})
-        move = await step.consult(lambda: Router(step, notes).move())
-        if move.end and not move.end.failed:
-            await screen(step, owners, "outbound", [step.text_of(move.end.ref)])
-        return move
+            notes += await _open(step, own)
+        decision = await step.decide(lambda: Router(step, notes).next_actions())
+        if decision.end and not decision.end.failed:
+            await screen(step, "output", [step.text_of(decision.end.ref)], own)
+        await screen_questions(step, *(action.question for action in decision.actions))
+    except NeedsScreening:
+        return NextActions(state=step.input.state, needs_screening=True)
+    except Halt as halt:
+        decision = halted(step, halt)
+    return await save_decision(step, decision)
 
-    return await take_turn(step, decide)
+
+def _own_middleware(step: Step) -> Sequence[Middleware]:
+    """What screens this workflow's input and output: an agent's ends are screened, a branch's are not."""
+    stack, base = step.stack, step.state.base
+    if not base:
+        return (*step.host.app.middleware, *stack[0].agent.middleware)
+    outer = stack[base - 1].node
+    return outer.agent.middleware if isinstance(outer, Fanout) and outer.agent else ()
+
+
+async def _open(step: Step, middleware: Sequence[Middleware]) -> list[UserMessage]:
+    step.update(opening=False)
+    if not step.is_branch:
+        step.events.report("run_started", name=step.run.agent)
+    input, base = step.text_of(step.stack[-1].frame.input), step.state.base
+    notes = await screen(step, "input", [input], middleware)
+    step.events.report(
+        "node_started", input, data={"within": step.stack[base - 1].frame.visit if base else None}
+    )
+    return notes
 
 
 class Router:
@@ -56,10 +77,10 @@ class Router:
 
     def __init__(self, step: Step, notes: list[UserMessage]) -> None:
         self.step = step
-        absorb(step)
-        step.say(*notes)
+        apply_outcomes(step)
+        step.append(*notes)
 
-    def move(self) -> NextActions:
+    def next_actions(self) -> NextActions:
         step = self.step
         now = self.ended()
         for _ in range(HOPS):
@@ -74,7 +95,7 @@ class Router:
     def ended(self) -> NextActions | Outcome | None:
         """The outcome of the innermost node, if the last actions ended it."""
         step = self.step
-        outcomes, result = step.job.outcomes, step.state.result
+        outcomes, result = step.input.outcomes, step.state.result
         step.update(progress=None, result=None)
         if result or not outcomes:
             return result
@@ -84,30 +105,35 @@ class Router:
             return branches.join(step, outcomes)
         outcome = outcomes[0]
         if outcome.kind in ("timeout", "declined"):
-            return step.failure(f"{step.node}: {told(step, outcome)}")
+            return step.failure(f"{step.node}: {outcome_text(step, outcome)}")
         step.update(head=outcome.head or step.state.head)
-        return Outcome(ref=step.draft.put(outcome.text)) if outcome.kind == "answer" else outcome
+        return Outcome(ref=step.work.put(outcome.text)) if outcome.kind == "answer" else outcome
 
     def enter(self) -> NextActions | Outcome | None:
         step = self.step
         level = step.stack[-1]
         node = level.node
-        input = read(step.draft, node.input, level.frame.input, f"input of {node.name}")
+        if node.withholds and not step.events.withholds:
+            raise Pause(
+                f"{node.name} screens text, but {step.run.agent} was not known to use it, so its text has "
+                "been shown unscreened. List the node in @strategy(uses=[...]), then resume."
+            )
+        input = read(step.work, node.input, level.frame.input, f"input of {node.name}")
         if isinstance(node, Strategy):
-            return self.follow(node.begin(input, step))
-        step.update(place=step.stack.save(step.draft))
-        step.mark(node.name, step.state)
+            return self.follow(node.begin(input, step.records))
+        step.update(place=step.stack.save(step.work))
+        step.set_checkpoint(node.name, step.state)
         id = step.later(1)
         match node:
             case Subtask():
-                step.say(node.task(step.ctx, input))
+                step.append(node.task(step.ctx, input))
                 step.update(progress=Progress(node=node.name))
                 return NextActions(state=step.state)
             case Fanout():
                 return branches.join(step, ())
             case CodeNode():
                 count_step(step)
-                text = step.preview(step.text_of(level.frame.input), SUMMARY)
+                text = step.events.preview(step.text_of(level.frame.input), SUMMARY)
                 action = Action(kind="node", step=id, name=node.name, text=text, seconds=node.timeout)
             case ToolNode():
                 try:
@@ -130,14 +156,14 @@ class Router:
     def leave(self, outcome: Outcome) -> NextActions | Outcome | None:
         step = self.step
         inner = step.stack[-1]
-        text = told(step, outcome)
+        text = outcome_text(step, outcome)
         within = step.stack[-2].frame.visit if len(step.stack) > 1 else None
         since = inner.frame.since or step.run.created_at
-        step.report("node_ended", text, since=since, data={"within": within, "failed": outcome.failed})
+        step.events.report("node_ended", text, since=since, data={"within": within, "failed": outcome.failed})
         if step.label and not step.checkpoint:  # in case no other checkpoint follows
-            step.mark(inner.node.name, step.state.model_copy(update={"result": outcome}))
+            step.set_checkpoint(inner.node.name, step.state.model_copy(update={"result": outcome}))
         if len(step.stack) == step.state.base + 1:
-            shown = outcome.text if outcome.failed else step.preview(text)
+            shown = outcome.text if outcome.failed else step.events.preview(text)
             carried = {"text": shown, "storage": step.state.storage, "head": step.state.head}
             return NextActions(state=step.state, end=outcome.model_copy(update=carried))
         step.stack = Stack(step.stack[:-1])
@@ -145,20 +171,20 @@ class Router:
         if outcome.kind == "halt":
             return outcome
         if outcome.failed:
-            rescued = outer.rescue(position, Fail(text), step)
+            rescued = outer.rescue(position, Fail(text), step.records)
             pause_if_unsettled(step)
             return self.follow(rescued)
-        output = read(step.draft, inner.node.output, outcome.ref, f"output of {inner.node.name}")
-        return self.follow(outer.proceed(position, output, step))
+        output = read(step.work, inner.node.output, outcome.ref, f"output of {inner.node.name}")
+        return self.follow(outer.proceed(position, output, step.records))
 
     def follow(self, decision: Visit | Done) -> Outcome | None:
         step = self.step
         if isinstance(decision, Done):
             node = step.stack[-1].node
-            return Outcome(ref=write(step.draft, node.output, decision.output, f"output of {node.name}"))
+            return Outcome(ref=write(step.work, node.output, decision.output, f"output of {node.name}"))
         node = decision.node
-        input = write(step.draft, node.input, decision.input, f"input of {node.name}")
+        input = write(step.work, node.input, decision.input, f"input of {node.name}")
         outer = step.stack[-1].frame.visit
         step.stack = step.stack.entering(node, input, decision.position, step.new_visit())
-        step.report("node_started", step.text_of(input), data={"within": outer})
+        step.events.report("node_started", step.text_of(input), data={"within": outer})
         return None

@@ -1,162 +1,118 @@
-"""The activities `node:NAME` and `tool:NAME`."""
+"""The activity `tool:NAME`: one call of a tool, through middleware and, for a write, the journal."""
 
-import asyncio
-import json
-from collections.abc import Awaitable, Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
-from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
-from perdure.agents.sizes import within
-from perdure.agents.tools import Tool
-from perdure.engine.activities.compressing import compress
-from perdure.engine.activities.metering import check_budget
+from perdure.agents.middleware import Call, CallTool, Middleware
+from perdure.agents.tools import Tool, WriteTool
+from perdure.engine.activities.actions import needs_check
+from perdure.engine.activities.model_chain import tracing
+from perdure.engine.activities.tool_arguments import as_deployed, load_call
+from perdure.engine.activities.tool_results import error_result, invoke, to_outcome, value_result
+from perdure.engine.activities.write import JournalledCall, finish_despite_cancel
 from perdure.engine.payloads import Outcome
-from perdure.engine.runtime.errors import Halt, Pause, RetryStep, describe
-from perdure.engine.runtime.stack import read, write
+from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
-from perdure.engine.runtime.threads import in_thread
-from perdure.errors import Fail, ModelError, ToolError, Unreachable
-from perdure.messages import Attachment, ToolResult
+from perdure.engine.runtime.user_middleware import user_middleware
+from perdure.errors import Fail, ToolError
 from perdure.store.journal import CallResult
-from perdure.store.unit_of_work import VALUE_LIMIT
-from perdure.text import encodable, explain, redact
-
-T = TypeVar("T")
 
 
-async def attempt(step: Step, name: str, work: Callable[[], Awaitable[T]], timeout: float, retries: int) -> T:
-    """One try at user code. An exception has the step retried while it has retries left, and then paused."""
-    try:
-        async with asyncio.timeout(timeout) as clock:
-            return await work()
-    except (Fail, Halt, Pause, ModelError, Unreachable):
-        raise
-    except Exception as error:
-        reason = f"{name} took over {timeout:g} s." if clock.expired() else describe(error, name)
-        raise (RetryStep if step.info.attempt <= retries else Pause)(reason) from error
+async def call_tool(step: Step) -> Outcome:
+    await step.load()
+    tool, arguments, call = await step.decide(lambda: load_call(step))
+    write = JournalledCall(step, tool, arguments) if isinstance(tool, WriteTool) else None
+    if await _needs_recheck(step, tool, arguments) and not (write and await write.has_begun()):
+        return Outcome(kind="recheck")
+    middleware = user_middleware(step, "wrap_tool")
 
+    async def read() -> CallResult:
+        return await _through(middleware, step, tool, call, partial(invoke, step, tool, arguments))
 
-async def run_node(step: Step) -> Outcome:
-    def prepare() -> tuple[CodeNode[Any, Any], Any, Context]:
-        node = step.stack.top(CodeNode)
-        return (
-            node,
-            read(step.draft, node.input, step.stack[-1].frame.input, f"input of {node.name}"),
-            step.ctx,
-        )
+    async def journalled(write: JournalledCall) -> CallResult:
+        # Middleware cannot skip a write that an earlier attempt began, nor hide how a write ended.
+        layers = [*map(_MustProceed, middleware)] if middleware and await write.has_begun() else middleware
+        try:
+            reported = await _through(layers, step, tool, call, write.result)
+        finally:
+            recorded = await write.result_if_called()
+        return write.reconcile(recorded, reported) if recorded else reported
 
-    await step.locate()
-    node, input, ctx = await step.consult(prepare)
-
-    async def work() -> Any:
-        output = await step.host.call(lambda: node.invoke(ctx, input))
-        if ctx.compression:
-            await compress(step, ctx.compression)
-        return output
-
-    try:
-        output = await attempt(step, node.name, work, node.timeout, node.retries)
-        if step.draft.charges:
-            await step.consult(lambda: check_budget(step))
-        ref = await step.consult(lambda: write(step.draft, node.output, output, f"output of {node.name}"))
-        storage = step.draft.put(ctx.storage) if ctx.storage else None
-        text = step.preview(step.text_of(ref))
-        outcome = Outcome(ref=ref, text=text, storage=storage, label=ctx.label, head=step.state.head)
-    except (Fail, Halt) as failure:
-        outcome = step.failure(str(failure), halt=isinstance(failure, Halt))
+    if write:
+        attempt = with_retries(step, tool.name, partial(journalled, write), None, tool.retries)
+        result = await finish_despite_cancel(attempt)
+    else:
+        result = await with_retries(step, tool.name, read, tool.timeout, tool.retries)
+    outcome = to_outcome(step, tool, result)
     await step.save()
     return outcome
 
 
-def find_tool(step: Step, name: str) -> tuple[Tool[..., Any], dict[str, JsonValue]]:
-    """The tool and its arguments. A deploy may have taken it from the node since the model called it."""
-    tool = step.stack[-1].node.tools().get(name)
-    if not isinstance(tool, Tool):
-        raise Pause(f"{step.node} no longer has the tool {name}. Deploy it again and resume, or roll back.")
-    return tool, fitting(tool, step.draft.get(step.job.ref or "").data)
+async def _needs_recheck(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> bool:
+    """Whether a deploy has since added a check, or changed the meaning of what was approved."""
+    if needs_check(step, tool) and not step.input.checked:
+        return True
+    return bool(step.input.approved) and await step.decide(lambda: as_deployed(tool, arguments)) != arguments
 
 
-def fitting(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+async def _through(
+    middleware: Sequence[Middleware],
+    step: Step,
+    tool: Tool[..., Any],
+    call: Call,
+    execute: Callable[[], Awaitable[CallResult]],
+) -> CallResult:
+    """Middleware deals in values and exceptions, as the tool's function does."""
+    results: list[CallResult] = []
+
+    async def innermost() -> Any:
+        results.append(result := await execute())
+        if not result.succeeded:
+            raise ToolError(result.refusal) if result.failure is None else Fail(result.failure)
+        step.ctx.storage |= result.storage or {}
+        step.ctx.label = result.label
+        return _value(tool, result)
+
+    proceed: CallTool = innermost
+    for each in reversed([tracing(step), *middleware]):
+        proceed = partial(each.wrap_tool, step.ctx, call, proceed)
     try:
-        tool.arguments.load(arguments)
-    except ValidationError as error:
-        raise Pause(f"The stored arguments no longer fit {tool.name}: {explain(error)}.") from None
-    return arguments
+        value = await proceed()
+    except (ToolError, Fail) as error:
+        return error_result(error)
+    return await value_result(step, tool, value) if middleware else results[0]
 
 
-async def run_read(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Outcome:
-    receipt = await attempt(
-        step, tool.name, lambda: invoke(step, tool, arguments), tool.timeout, tool.retries
-    )
-    return await deliver(step, tool, receipt)
-
-
-async def invoke(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> CallResult:
+def _value(tool: Tool[..., Any], result: CallResult) -> Any:
+    if result.value is not None:
+        return result.value
     try:
-        result = await step.host.call(
-            lambda: tool.invoke(tool.function, step.ctx, arguments),
-            is_async=tool.function.is_async and not step.state.storage,  # which `ctx` would wait to read
-        )
-    except ToolError as error:
-        return CallResult(refusal=redact(str(error)))
-    except Fail as error:
-        return CallResult(failure=redact(str(error)))
-    try:
-        bound = partial(within, VALUE_LIMIT // 2, result)
-        data = tool.output.dump(await in_thread(bound) if isinstance(result, Iterator) else bound())
-        if len(json.dumps(data)) > VALUE_LIMIT // 2:  # a transcript holds it escaped once more
-            raise ValueError(f"it is past the limit of {VALUE_LIMIT // 2:,} bytes")
-    except (TypeError, ValueError) as error:
-        raise Pause(
-            f"{tool.name} returned a {type(result).__name__} that cannot be stored: {error}."
-        ) from None
-    return CallResult(result=data, storage=step.ctx.storage or None, label=step.ctx.label)
+        return tool.output.load(result.result)
+    except ValidationError:  # a tool's result is not held to its type hint
+        return result.result
 
 
-async def deliver(step: Step, tool: Tool[..., Any], receipt: CallResult) -> Outcome:
-    """A call's receipt as an outcome: a result for the model that made the call, or else a node's output."""
-    call, refusal = step.job.call, receipt.refusal
-    text, attachments = _rendered(receipt.result) if refusal is None else (refusal, ())
-    outcome: Outcome
-    if receipt.failure is not None or (refusal is not None and not call):
-        text = text if receipt.failure is None else receipt.failure
-        outcome = step.failure(text)
-    elif call:
-        result = ToolResult(
-            call_id=call,
-            name=tool.name,
-            text=text,
-            is_error=refusal is not None,
-            attachments=attachments,
-            at=datetime.now(UTC),
-        )
-        outcome = Outcome(kind="result", ref=step.draft.put(result), text=step.preview(text))
-    else:
-        outcome = Outcome(ref=step.draft.put(receipt.result), text=step.preview(text))
-    failed = refusal is not None or receipt.failure is not None
-    step.report(
-        "tool_returned", text, name=tool.name, since=step.since, data={"failed": failed, "call": call}
-    )
-    storage = step.draft.put(receipt.storage) if receipt.storage else None
-    await step.save()
-    more = {"call": call, "storage": storage, "label": receipt.label}
-    return outcome.model_copy(update={name: value for name, value in more.items() if value})
+class _MustProceed(Middleware):
+    """Passes over a middleware that returns or raises without calling `proceed`."""
 
+    def __init__(self, middleware: Middleware) -> None:
+        self._middleware = middleware
 
-def _rendered(result: JsonValue) -> tuple[str, tuple[Attachment, ...]]:
-    """A result as a model reads it. An `Attachment`, alone or in a list, is shown rather than spelled out."""
-    items = result if isinstance(result, list) else [result]
-    files = [
-        item for item in items if isinstance(item, dict) and item.keys() == Attachment.model_fields.keys()
-    ]
-    if files:
-        result = [f"(attached: {item['name']})" if item in files else item for item in items]
-    text = (
-        result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
-    )
-    return encodable(redact(text)), tuple(map(Attachment.model_validate, files))
+    async def wrap_tool(self, ctx: Context, call: Call, proceed: CallTool) -> Any:
+        has_proceeded = False
+
+        async def noted() -> Any:
+            nonlocal has_proceeded
+            has_proceeded = True
+            return await proceed()
+
+        try:
+            value = await self._middleware.wrap_tool(ctx, call, noted)
+        except Exception:
+            if has_proceeded:
+                raise
+        return value if has_proceeded else await proceed()

@@ -7,17 +7,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from perdure.agents.tools import WriteTool
-from perdure.engine.activities.tool import attempt, fitting
-from perdure.engine.activities.writes import settle
+from perdure.engine.activities.tool_arguments import as_call
+from perdure.engine.activities.write import finish_despite_cancel, identity_of, made, settle
 from perdure.engine.payloads import Outcome
-from perdure.engine.runtime.errors import Pause
+from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
-from perdure.errors import Fail, Unreachable
+from perdure.errors import Fail, Pause, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
 from perdure.store.runs import Locked
 from perdure.text import explain
 
-ADVICE = "Mend it and resume, or resolve the write as standing."
+ADVICE = "Fix it and resume, or resolve the write as standing."
 
 
 async def undo(step: Step) -> Outcome:
@@ -27,14 +27,14 @@ async def undo(step: Step) -> Outcome:
         return Outcome()
     step.update(place=write.place, storage=write.storage)
     try:
-        await step.locate()
+        await step.load()
     except Unreachable:
         raise
-    except Exception:  # a strategy that is a function runs to find the node, and a deploy may have broken it
-        pass
-    tool = await step.consult(partial(_tool_of, step, write))
+    except Exception:  # a deploy may have removed the node, or broken the function strategy that leads to it
+        await step.load_root()
+    tool = await step.decide(partial(_tool_that_made, step, write))
     if write.state in UNSETTLED:
-        write = await settle(step, tool, write, claim=False)
+        write = await finish_despite_cancel(settle(step, tool, write, claim=False))
     if write.state != "done":
         return Outcome()
     if tool.reverse:
@@ -44,9 +44,9 @@ async def undo(step: Step) -> Outcome:
     def mark(locked: Locked) -> None:
         step.store.journal.mark(locked, write, state)
         if tool.reverse:
-            step.report("undone", name=tool.name, since=step.since)
+            step.events.report("undone", name=tool.name, since=step.since)
         else:
-            step.report("note", f"{tool.name} has no undo, so it stands.", name=tool.name)
+            step.events.report("note", f"{tool.name} has no undo, so it stands.", name=tool.name)
 
     await step.save(mark)
     return Outcome(text=state)
@@ -56,14 +56,17 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
     reverse, ctx = tool.reverse, step.ctx
     assert reverse and write.receipt
     # A copy, since a call of the write that has timed out may still read its own key.
-    storage = write.receipt.storage or ctx.storage
-    key = ctx.idempotency_key
-    ctx = replace(ctx, idempotency_key=f"{key}-undo", write_key=key, storage=storage)
+    ctx = replace(
+        ctx,
+        idempotency_key=f"{ctx.idempotency_key}-undo",
+        write_key=f"{step.run.uuid}-{write.called_at}",
+        storage=write.receipt.storage or ctx.storage,
+    )
     name = f"The undo of {tool.name}"
     try:
         named = {"result": tool.output.load(write.receipt.result)} if "result" in reverse.parameters else {}
-        work = partial(step.host.call, lambda: tool.invoke(reverse, ctx, write.arguments, **named))
-        await attempt(step, name, work, tool.timeout, tool.retries)
+        work = partial(step.host.run_user_code, lambda: tool.invoke(reverse, ctx, write.arguments, **named))
+        await with_retries(step, name, work, tool.timeout, tool.retries)
     except ValidationError as error:
         raise Pause(
             f"{name} needs a {tool.output}, unlike the stored result: {explain(error)}. {ADVICE}"
@@ -72,11 +75,23 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
         raise Pause(f"{str(error).rstrip('.')}. {ADVICE}") from error
 
 
-def _tool_of(step: Step, write: Write) -> WriteTool[..., Any]:
-    """The tool where the write was made, or if a deploy has removed that node, anywhere in the agent."""
-    nodes = [level.node for level in step.stack[-1:]]
-    for node in (*nodes, *step.host.app.agent(step.run.agent).strategy.walk()):
-        if isinstance(tool := node.tools().get(write.tool), WriteTool):
-            fitting(tool, write.arguments)
-            return tool
-    raise Pause(f"{write.tool} is to be undone, but {step.run.agent} no longer has that write tool. {ADVICE}")
+def _tool_that_made(step: Step, write: Write) -> WriteTool[..., Any]:
+    """The tool in the node where the write was made, or else the only one in the agent that matches it."""
+    agent, identity = step.stack[0].agent, identity_of(write)
+    tool = step.stack[-1].node.tools().get(write.tool)
+    if not (isinstance(tool, WriteTool) and made(step, tool, write)):
+        namesakes = [each for node in agent.strategy.walk() if (each := node.tools().get(write.tool))]
+        matches = agent.write_tools.matching(identity, namesakes)
+        if not any(isinstance(each, WriteTool) for each in namesakes):
+            raise Pause(
+                f"{write.tool} is to be undone, but {agent.name} no longer has that write tool. {ADVICE}"
+            )
+        if len(matches) != 1 or (identity and identity.is_ambiguous):
+            raise Pause(
+                f"{write.tool} (step {write.step}) is to be undone, but it is unclear which tool of "
+                f"{agent.name} made it: its function or settings have changed, or several fit. Deploy the "
+                "code that made it and resume, or undo it yourself and resolve the write as standing."
+            )
+        (tool,) = matches
+    as_call(tool, write.arguments)  # pauses if the arguments no longer fit
+    return tool

@@ -90,7 +90,6 @@ class Run(Generic[Out]):
 
         A moderated agent's may hold text that never passed, so its content is left out unless `withheld`.
         """
-        agent = self.connection.app.agents.get(self.record.agent)
 
         def read() -> list[Message]:
             run = self.store.runs.by_uuid(self.record.uuid)
@@ -98,7 +97,9 @@ class Run(Generic[Out]):
 
         messages = await asyncio.to_thread(read)
         return (
-            list(map(without_content, messages)) if agent and agent.withholds and not withheld else messages
+            list(map(without_content, messages))
+            if self.connection.app.withholds(self.record.agent) and not withheld
+            else messages
         )
 
     async def checkpoints(

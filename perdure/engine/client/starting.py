@@ -111,7 +111,7 @@ def plan(app: BaseApp, record: RunRecord, known_attributes: set[str]) -> Workflo
     time_limit = agent.time_limit if agent else None
     attributes = {"PerdureStatus": "running", "PerdureAgent": record.agent, "PerdureUser": record.user}
     input = app.store.content.value(record.input)
-    is_shown = settings.previews and not (agent and agent.withholds)
+    is_shown = settings.previews and not app.withholds(record.agent)
     return WorkflowStart(
         id=record.id,
         agent=record.agent,

@@ -1,11 +1,11 @@
-"""The ways that a step can go wrong, by what should happen next."""
+"""How a step fails, beside `Pause` and `Halt`, and how a failure is described."""
 
 import traceback
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from perdure.errors import PerdureError
+from perdure.errors import Pause, PerdureError
 from perdure.text import explain
 
 LIBRARY = Path(__file__).parents[2]
@@ -15,16 +15,8 @@ class RetryStep(Exception):
     """Try the step again after a while."""
 
 
-class Pause(Exception):
-    """Wait until a person has mended the cause."""
-
-
-class Halt(Exception):
-    """A limit was reached, or a gate said no. The run fails, and no strategy can rescue it."""
-
-
 class Reset(Exception):
-    """Another execution has already taken this step."""
+    """Another workflow execution has already taken this step, because the run was reset."""
 
 
 def describe(error: BaseException, culprit: str) -> str:

@@ -1,4 +1,4 @@
-"""What a worker's activities share: the app, its store, and the places where user code runs."""
+"""What a worker's activities share: the app, its store, caches, and the way to run user code."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from cachetools import LRUCache
 
 from perdure.base_app import BaseApp
 from perdure.engine.runtime.stack import Stack
-from perdure.engine.runtime.threads import in_thread
 from perdure.events import Event
 from perdure.memory.view import Views
 from perdure.models.base import Model
 from perdure.store.runs import RunRecord
 from perdure.telemetry import log
+from perdure.threads import in_thread, on_loop
 
 T = TypeVar("T")
 
@@ -56,14 +56,17 @@ class Host:
             self._runs[uuid] = run
         return self._runs.get(uuid)
 
-    async def call(self, function: Callable[[], Awaitable[T] | T], *, is_async: bool = False) -> T:
-        """Run user code in a thread. If it gives a coroutine, that runs on the loop that hosts the worker."""
+    async def run_user_code(self, function: Callable[[], Awaitable[T] | T], *, is_async: bool = False) -> T:
+        """Run it in a thread. If it gives a coroutine, that runs on the loop that hosts the worker.
+
+        `is_async` promises that it gives one at once, which saves the thread.
+        """
         if not is_async and not inspect.isawaitable(result := await in_thread(function)):
             return result
-        running = _awaited(function if is_async else lambda: result)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(running, self._user_loop))
+        value: T = await on_loop(self._user_loop, _awaited(function if is_async else lambda: result))
+        return value
 
-    def keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that may outlive the activity that started it."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -87,7 +90,7 @@ class Host:
             event = await self._events.get()
             for hook in self.app.hooks_for(event.agent):
                 try:
-                    await asyncio.wait_for(self.call(partial(hook, event)), HOOK_TIMEOUT)
+                    await asyncio.wait_for(self.run_user_code(partial(hook, event)), HOOK_TIMEOUT)
                 except Exception:
                     log.warning("a hook failed", run=event.run, kind=event.kind, exc_info=True)
             self._events.task_done()

@@ -11,7 +11,7 @@ from perdure.agents.nodes import Node
 from perdure.agents.sizes import within
 from perdure.agents.strategy import Fanout, StrategyStore
 from perdure.agents.values import ValueType
-from perdure.engine.runtime.errors import Pause
+from perdure.errors import Pause
 from perdure.messages import Frozen
 from perdure.store.unit_of_work import VALUE_LIMIT, UnitOfWork
 from perdure.strategies.stateful import dump, load
@@ -42,6 +42,8 @@ class Level:
 
 
 class Stack(list[Level]):
+    """Outermost first."""
+
     @classmethod
     def load(cls, place: Place, agent: Agent[Any, Any], store: StrategyStore) -> Stack:
         stack = cls([Level(place.frames[0], agent.strategy, agent)])
@@ -70,8 +72,8 @@ class Stack(list[Level]):
             [*self[:-1], Level(top.frame.model_copy(update={"position": position}), top.node, top.agent)]
         )
 
-    def save(self, draft: UnitOfWork) -> str:
-        return draft.put(Place(frames=tuple(level.frame for level in self)))
+    def save(self, work: UnitOfWork) -> str:
+        return work.put(Place(frames=tuple(level.frame for level in self)))
 
     @property
     def agents(self) -> list[Agent[Any, Any]]:
@@ -88,13 +90,13 @@ class Stack(list[Level]):
         return node
 
 
-def read(draft: UnitOfWork, shape: ValueType[T], ref: str | None, what: str) -> T:
+def read(work: UnitOfWork, shape: ValueType[T], ref: str | None, what: str) -> T:
     """A stored value as today's type."""
-    return load(shape, draft.get(ref).data if ref else None, what)
+    return load(shape, work.get(ref).data if ref else None, what)
 
 
-def write(draft: UnitOfWork, shape: ValueType[Any], value: object, what: str) -> str:
+def write(work: UnitOfWork, shape: ValueType[Any], value: object, what: str) -> str:
     try:
-        return draft.put(dump(shape, within(VALUE_LIMIT, value), what))
+        return work.put(dump(shape, within(VALUE_LIMIT, value), what))
     except ValueError as error:
         raise Pause(f"The {what} cannot be stored: {error}") from None

@@ -3,16 +3,16 @@
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.propagate import extract
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags, Tracer, TracerProvider
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from perdure.store.runs import RunRecord
+from perdure.telemetry.spans import tracer
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,12 @@ class Ids:
         return span
 
 
+def about(run: RunRecord) -> dict[str, str]:
+    """On every span, since some viewers filter each span by its own attributes."""
+    session = {"gen_ai.conversation.id": run.session, "session.id": run.session} if run.session else {}
+    return {"perdure.run": run.id, "gen_ai.agent.name": run.agent, "user.id": run.user, **session}
+
+
 def caller(run: RunRecord) -> Context:
     return extract({"traceparent": run.trace or ""})
 
@@ -74,15 +80,6 @@ def unsampled(run: RunRecord) -> Span:
 
 def nanoseconds(at: datetime) -> int:
     return round(at.timestamp() * 1e6) * 1000
-
-
-def tracer() -> Tracer:
-    return _tracer_of(trace.get_tracer_provider())
-
-
-@lru_cache(1)
-def _tracer_of(provider: TracerProvider) -> Tracer:
-    return provider.get_tracer("perdure")
 
 
 def _number(text: str, size: int) -> int:

@@ -9,9 +9,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from perdure.events import Event
+from perdure.telemetry.spans import SECONDS
 
-SECONDS = [0.01 * 2**n for n in range(17)]
-TOKENS = [4**n for n in range(12)]
 OPEN = ("running", "waiting", "paused", "undoing")
 COUNT_TIMEOUT = 3
 
@@ -33,13 +32,6 @@ def _observe_open_runs(options: CallbackOptions) -> Iterator[Observation]:
 _meter = get_meter("perdure")
 _meter.create_observable_gauge("perdure.runs.open", [_observe_open_runs], "{run}", "Open runs, by status")
 runs = _meter.create_counter("perdure.runs", "{run}", "Runs that have started, paused or ended")
-cost = _meter.create_counter("perdure.cost", "{USD}", "What model calls cost, where the price is known")
-tokens = _meter.create_histogram(
-    "gen_ai.client.token.usage", "{token}", "Tokens of a call", explicit_bucket_boundaries_advisory=TOKENS
-)
-model_time = _meter.create_histogram(
-    "gen_ai.client.operation.duration", "s", "Time of a call", explicit_bucket_boundaries_advisory=SECONDS
-)
 step_time = _meter.create_histogram(
     "perdure.step.duration", "s", "Time of an attempt at a step", explicit_bucket_boundaries_advisory=SECONDS
 )

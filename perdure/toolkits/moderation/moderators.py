@@ -4,18 +4,16 @@ import os
 import re
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue, StrictBool, ValidationError
 
+from perdure.agents.middleware import Stage as Stage
 from perdure.errors import ModelError, SetupError
 from perdure.messages import Frozen, UserMessage
 from perdure.models.base import ModelParams, Request
 
-Stage = Literal["input", "reply", "question", "output"]
-"""Inputs and replies are the user's words; questions and outputs are the agent's."""
-
-TIMEOUT = 240  # seconds; within the limit of the step that screens an input
+TIMEOUT = 240  # seconds
 HAZARDS = {
     "S1": "violent-crimes",
     "S2": "non-violent-crimes",
@@ -101,7 +99,7 @@ class LlamaGuard(Moderator):
 
     async def assess(self, text: str, stage: Stage) -> Assessment:
         # It judges the last turn as its speaker's, whereas the adapter ends every request with the user's.
-        speaker = "user" if stage in ("input", "reply") else "assistant"
+        speaker = "user" if stage in ("input", "reply", "result") else "assistant"
         turn: JsonValue = {"role": speaker, "content": text}
         params = ModelParams(temperature=0, max_tokens=60, timeout=TIMEOUT, extra={"messages": [turn]})
         response = await self._model.complete(Request(messages=[UserMessage(text=text)], params=params))

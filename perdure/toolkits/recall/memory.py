@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from perdure.agents.agent import Gate
 from perdure.agents.context import Context
+from perdure.agents.middleware import Gate, Stage
 from perdure.agents.tools import BaseTool, tool, write_tool
 from perdure.models import embeddings
 from perdure.models.embeddings import Embedder
@@ -25,6 +25,8 @@ Short = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 class Recall(Gate):
     """As `Agent(recall=...)` it recalls for each message and keeps what is said. It is a toolkit too."""
+
+    tool_identity = "recall"  # a fact can be taken back whichever model embedded it
 
     def __init__(
         self,
@@ -78,14 +80,11 @@ class Recall(Gate):
         turn = [Passage(user=ctx.user, kind="conversation", source=ctx.run_id, text=each) for each in said]
         await self.add(ctx.services.store, turn)
 
-    async def inbound(self, ctx: Context, text: str) -> str | None:
+    async def check_text(self, ctx: Context, text: str, stage: Stage) -> str | None:
+        is_users = stage in ("input", "reply")
         if self.conversations:
-            await self.keep(ctx, "User", text)
-        return await self.about(ctx, text)
-
-    async def outbound(self, ctx: Context, text: str) -> None:
-        if self.conversations:
-            await self.keep(ctx, "Assistant", text)
+            await self.keep(ctx, "User" if is_users else "Assistant", text)
+        return await self.about(ctx, text) if is_users else None
 
     def __iter__(self) -> Iterator[BaseTool]:
         return iter((self.recall, self.remember))

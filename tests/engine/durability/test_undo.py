@@ -67,6 +67,6 @@ async def test_a_failing_undo_retries_then_pauses_until_it_is_mended_or_left_sta
 
 
 async def test_more_writes_than_one_plan_holds_are_all_undone(client, world, monkeypatch):
-    monkeypatch.setattr("perdure.engine.activities.close.UNDOS", 2)
+    monkeypatch.setattr("perdure.engine.activities.unwind.UNDOS", 2)
     await reaches(await client.start("clerk", "pay a & pay b & pay c & pay d & pay e; fail broke"), "failed")
     assert world.effects()[5:] == [f"undo {name}" for name in "edcba"]

@@ -6,7 +6,7 @@ Not an executor's: those are joined at exit and limited in number, and a user's 
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -41,6 +41,11 @@ def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
         threading.Thread(target=_serve, args=[inbox], name="perdure-call", daemon=True).start()
     inbox.put(work)
     return future
+
+
+def on_loop(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    """Run a coroutine on another thread's event loop."""
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
 
 
 def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:

@@ -2,37 +2,40 @@
 
 import json
 
+from perdure.engine.activities.model_chain import ChainedModel
 from perdure.engine.runtime.step import Step
-from perdure.engine.runtime.threads import in_thread
-from perdure.memory.cache import Cached
 from perdure.memory.compression import Compression
 from perdure.memory.history import estimate_tokens
 from perdure.memory.tool_calls import paired
 from perdure.memory.window import filtered
+from perdure.middleware.cache import ResponseCache
 from perdure.models.base import Model
 from perdure.store.content import Recap
 from perdure.store.journal import made_after
 from perdure.text import preview
+from perdure.threads import in_thread
 
 RETRIES_LAST = 24 * 3600  # seconds
 WRITES, WRITE_PREVIEW = 20, 200
 
 
-async def compress(step: Step, method: Compression, model: str | Model | None = None) -> None:
+async def compress(step: Step, method: Compression, model: str | Model) -> None:
     """Shorten what models see from here on. `model` writes the notes, unless the method has one."""
     filters = step.stack[-1].agent.memory.filters
-    before = await step.consult(lambda: filtered(paired(step.history().messages), filters))
+    before = await step.decide(lambda: filtered(paired(step.ctx.history.messages), filters))
     if not method.replaced(before):
         return
-    writer = await step.host.call(lambda: step.model(method.model or model))
+    writer = await in_thread(lambda: step.host.app.model(method.model or model, step.run.model))
     if writer.notice:
-        step.notice(writer.notice)
+        step.events.notice(writer.notice)
     # A retry of this activity pays for no piece twice, while a resume asks anew.
-    attempts = f"{step.info.workflow_run_id}/{step.info.activity_id}"
-    writer = Cached(writer, step.store, step.run.user, RETRIES_LAST, scope=attempts)
+    scope = f"{writer.name}/{step.info.workflow_run_id}/{step.info.activity_id}"
+    writer = ChainedModel(step, writer, inner=[ResponseCache(step.store.database, RETRIES_LAST, scope)])
     after = await method.compress(before, writer, await in_thread(lambda: _writes(step)))
-    step.update(head=step.draft.append(step.state.head, Recap(messages=tuple(after))))
-    step.report("compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}")
+    step.update(head=step.work.append(step.state.head, Recap(messages=tuple(after))))
+    step.events.report(
+        "compressed", f"about {estimate_tokens(before):,} tokens became {estimate_tokens(after):,}"
+    )
 
 
 def _writes(step: Step) -> str:

@@ -1,17 +1,19 @@
-"""Moderation in a run: as a setting of the agent, or as a node."""
+"""Moderation in a run: as middleware, or as a node."""
 
-import asyncio
 import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar, get_args
 
-from perdure.agents.agent import Gate
+from pydantic_core import to_jsonable_python
+
 from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
+from perdure.agents.middleware import Call, CallTool, Gate
 from perdure.agents.values import ValueType
-from perdure.errors import DefinitionError, Fail
+from perdure.errors import DefinitionError, Fail, ToolError
 from perdure.store.content import content_id
 from perdure.text import encodable
+from perdure.threads import in_thread
 from perdure.toolkits.moderation.moderators import Assessment, Moderator, Stage, configured
 from perdure.toolkits.moderation.rules import Rules
 
@@ -34,7 +36,7 @@ class Screened(Assessment, Generic[T]):
 
 
 class Moderation(Gate):
-    """Asks each moderator in turn until one flags the text. As an agent's setting, that fails the run."""
+    """Asks each moderator in turn until one flags the text. As middleware, that fails the run."""
 
     withholds = True
 
@@ -42,13 +44,13 @@ class Moderation(Gate):
         self,
         *moderators: Moderator,
         thresholds: Mapping[str, float] | None = None,
-        on: Collection[Stage] = STAGES,
+        on: Collection[Stage] = ("input", "reply", "question", "output"),
     ) -> None:
         """
         Args:
             moderators: By default `Rules()`, then the model that the settings offer.
             thresholds: By category, the score from which a text is flagged, in place of the moderator's own.
-            on: What it screens as an agent's setting.
+            on: What it screens as middleware. A flagged `result` is kept from the model, and the run goes on.
         """
         if not set(on) <= set(STAGES):
             raise DefinitionError(f"Moderation(on=...) takes a list of {', '.join(STAGES)}, not {on!r}.")
@@ -92,24 +94,33 @@ class Moderation(Gate):
         made.withholds = True
         return made
 
-    async def inbound(self, ctx: Context, text: str) -> None:
-        await self._guard(ctx, text, "input")
-
-    async def replied(self, ctx: Context, text: str) -> None:
-        await self._guard(ctx, text, "reply")
-
-    async def asking(self, ctx: Context, text: str) -> None:
-        await self._guard(ctx, text, "question")
-
-    async def outbound(self, ctx: Context, text: str) -> None:
-        await self._guard(ctx, text, "output")
-
-    async def _guard(self, ctx: Context, text: str, stage: Stage) -> None:
+    async def check_text(self, ctx: Context, text: str, stage: Stage) -> None:
         if stage in self.on and (found := await self.screen(ctx, text, stage)).flagged:
             raise Fail(f"Moderation flagged the {stage} for {', '.join(found.categories)}.")
 
+    async def wrap_tool(self, ctx: Context, call: Call, proceed: CallTool) -> Any:
+        if "result" not in self.on:
+            return await proceed()
+        try:
+            result = await proceed()
+        except ToolError as refusal:  # the model reads that too
+            await self._screen_result(ctx, str(refusal))
+            raise
+        await self._screen_result(ctx, result)
+        return result
+
+    async def _screen_result(self, ctx: Context, result: object) -> None:
+        data = to_jsonable_python(result, bytes_mode="base64", serialize_unknown=True)
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        if len(text) > LIMIT:
+            raise ToolError(
+                f"The result has {len(text):,} characters, and moderation takes {LIMIT:,} at most."
+            )
+        if (found := await self.screen(ctx, text, "result")).flagged:
+            raise ToolError(f"Moderation flagged the result for {', '.join(found.categories)}.")
+
     async def _defaults(self, ctx: Context) -> list[Moderator]:
-        if model := await asyncio.to_thread(configured):  # which may import an SDK
+        if model := await in_thread(configured):  # which may import an SDK
             return [Rules(), model]
         ctx.services.notice(RULES_ONLY)
         return [Rules()]

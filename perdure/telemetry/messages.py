@@ -11,7 +11,7 @@ from perdure.text import preview
 
 SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
-# Each call repeats the conversation, so without these a trace would grow in a square.
+# Each call repeats the conversation, so without these a trace would grow quadratically.
 MESSAGES = 50
 CHARACTERS = 4000
 
@@ -22,6 +22,11 @@ def is_wanted() -> bool:
 
 def instructions(text: str) -> str:
     return json.dumps([_text(text)])
+
+
+def value(data: JsonValue) -> str:
+    """A tool's arguments or result."""
+    return preview(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False), CHARACTERS)
 
 
 def messages(said: Sequence[Message], **fields: str) -> str:

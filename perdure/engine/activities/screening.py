@@ -1,0 +1,37 @@
+"""Passing a run's input, replies, questions and output through each middleware's `check_text`."""
+
+from collections.abc import Iterable
+
+from perdure.agents.middleware import Middleware, Stage
+from perdure.engine.runtime.step import Step
+from perdure.engine.runtime.user_middleware import user_middleware
+from perdure.errors import Fail, Halt
+from perdure.messages import UserMessage
+
+
+class NeedsScreening(Exception):
+    """A check may be slow, so it cannot run in the local activity `route`."""
+
+
+async def screen(
+    step: Step, stage: Stage, texts: Iterable[str], among: Iterable[Middleware] | None = None
+) -> list[UserMessage]:
+    """Gives the notes that the middleware has for the model. Raises `Halt` if one refuses a text."""
+    checks, notes = user_middleware(step, "check_text", among), []
+    for text in texts if checks else ():
+        if step.info.is_local:
+            raise NeedsScreening
+        try:
+            notes += [await check.check_text(step.ctx, text, stage) for check in checks]
+        except Fail as failure:
+            raise Halt(str(failure)) from None
+    return [UserMessage(kind="note", text=note) for note in notes if note]
+
+
+async def screen_replies(step: Step) -> list[UserMessage]:
+    answers = [outcome.text for outcome in step.input.outcomes if outcome.kind in ("answer", "declined")]
+    replies = [*answers, *step.input.messages]
+    notes = await screen(step, "reply", replies)
+    for index, text in enumerate(replies):
+        step.events.report("answered", text, data={"key": index})
+    return notes

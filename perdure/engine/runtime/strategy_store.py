@@ -1,0 +1,22 @@
+"""Where a strategy keeps its records between steps."""
+
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from perdure.agents.context import Context
+from perdure.store.unit_of_work import UnitOfWork
+
+
+@dataclass
+class StoredRecords:
+    """Implements `StrategyStore`."""
+
+    work: UnitOfWork
+    ctx: Context
+
+    def write(self, record: JsonValue, after: str | None = None) -> str:
+        return self.work.append(after, record)
+
+    def read(self, id: str) -> list[JsonValue]:
+        return [link.value.data for link in self.work.chain(id)][::-1]

@@ -1,0 +1,1 @@
+"""Perdure's own features as middleware. The protocol is in `perdure.agents.middleware`."""
