@@ -26,7 +26,7 @@ def parrot(*lines):
 async def mailbox(run):
     """The execution of the session's workflow that started a run."""
     described = await run.describe()
-    return run.client.temporal.get_workflow_handle(described.parent_id, run_id=described.parent_run_id)
+    return run.connection.temporal.get_workflow_handle(described.parent_id, run_id=described.parent_run_id)
 
 
 async def has_closed(handle):

@@ -40,7 +40,7 @@ async def reset(run, activity):
     events = (await run.workflow.fetch_history()).events
     scheduled = (event.activity_task_scheduled_event_attributes for event in events)
     task = next(s.workflow_task_completed_event_id for s in scheduled if s.activity_type.name == activity)
-    await run.client.temporal.workflow_service.reset_workflow_execution(
+    await run.connection.temporal.workflow_service.reset_workflow_execution(
         ResetWorkflowExecutionRequest(
             namespace="default",
             workflow_execution=WorkflowExecution(workflow_id=run.id),

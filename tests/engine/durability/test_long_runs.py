@@ -15,7 +15,7 @@ async def remote(perdure):
 async def executions(run):
     count, id = 0, (await run.describe()).run_id
     while id:
-        history = await run.client.temporal.get_workflow_handle(run.id, run_id=id).fetch_history()
+        history = await run.connection.temporal.get_workflow_handle(run.id, run_id=id).fetch_history()
         count += 1
         id = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     return count
