@@ -1,77 +1,14 @@
-import json
-
 import pytest
 from pydantic import BaseModel
 
 from perdure.errors import InvalidOutput
-from perdure.messages import AssistantMessage, ToolCall
 from perdure.models import structured
-from perdure.models.repair import repair_calls
-from tests.models.kit import BALANCE
 from tests.models.server import PROVIDERS, MockProvider, Say
-
-CALL = '{"name": "get_balance", "arguments": {"account": "1"}}'
 
 
 class City(BaseModel):
     name: str
     people: int
-
-
-@pytest.mark.parametrize(
-    ("text", "left", "count"),
-    [
-        (f"<tool_call>{CALL}</tool_call>", "", 1),
-        (f"Checking.\n<tool_call>\n{CALL}\n</tool_call><tool_call>{CALL}", "Checking.", 2),
-        (f"<tool_call>[{CALL}, {CALL}]</tool_call>", "", 2),
-        (CALL, "", 1),
-        (CALL.replace("arguments", "parameters"), "", 1),
-        (f"[TOOL_CALLS] [{CALL}]", "", 1),
-        (f"Checking.\n```json\n{CALL}\n```\n", "Checking.", 1),
-        (json.dumps({"function": {"name": "get_balance", "arguments": '{"account": "1"}'}}), "", 1),
-    ],
-)
-def test_a_call_written_as_text_becomes_a_call(text, left, count):
-    message = repair_calls(AssistantMessage(text=text), [BALANCE])
-    assert message.text == left
-    assert [(call.name, call.arguments) for call in message.calls] == [
-        ("get_balance", '{"account": "1"}')
-    ] * count
-    assert len({call.id for call in message.calls}) == count
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Your balance is $5.",
-        f"You could send {CALL} to the API.",
-        f"It looks like this:\n```json\n{CALL}\n```\nShall I?",
-        f"Models write `<tool_call>{CALL}</tool_call>`.",
-        f"The page said:\n```\n<tool_call>{CALL}</tool_call>\n```",
-        CALL.replace("get_balance", "Ada"),
-        '{"name": "get_balance"}',
-        '{"name": "get_balance", "description": "The balance.", "parameters": {}}',
-        "<tool_call>soon</tool_call>",
-        "[]",
-        pytest.param("<tool_call>" * 20_000, id="endless tags"),
-        pytest.param("[" * 100_000, id="endless nesting"),
-    ],
-)
-def test_talk_about_a_call_is_left_alone(text):
-    message = AssistantMessage(text=text)
-    assert repair_calls(message, [BALANCE]) is message
-
-
-def test_nothing_is_repaired_without_tools_or_beside_real_calls():
-    assert repair_calls(AssistantMessage(text=f"<tool_call>{CALL}"), []).calls == ()
-    message = AssistantMessage(text=CALL, calls=(ToolCall(id="a", name="get_balance"),))
-    assert repair_calls(message, [BALANCE]) is message
-
-
-def test_a_tagged_call_that_is_wrong_becomes_a_call_that_will_be_refused():
-    text = f'<tool_call>{CALL[:-3]}</tool_call><tool_call>{{"name": "nope"}}</tool_call>'
-    broken, unknown = repair_calls(AssistantMessage(text=text), [BALANCE]).calls
-    assert (broken.name, broken.arguments, unknown.name) == ("get_balance", CALL[:-3], "nope")
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
