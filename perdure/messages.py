@@ -25,7 +25,7 @@ class Frozen(BaseModel):
 
 
 class Attachment(Frozen):
-    """An image or a PDF, with its bytes in base64."""
+    """An image, a PDF, audio or video, with its bytes in base64."""
 
     media_type: str
     data: str = Field(repr=False)
@@ -35,8 +35,10 @@ class Attachment(Frozen):
     def from_file(cls, path: str | Path) -> Attachment:
         file = Path(path)
         media_type = mimetypes.guess_type(file)[0] or "unknown"
-        if not media_type.startswith(("image/", "application/pdf")):
-            raise ValueError(f"{file.name} is neither an image nor a PDF (its type is {media_type}).")
+        if not media_type.startswith(("image/", "audio/", "video/", "application/pdf")):
+            raise ValueError(
+                f"{file.name} is neither an image nor a PDF, audio or video (its type is {media_type})."
+            )
         with file.open("rb") as stream:
             if len(data := stream.read(ATTACHMENT_LIMIT + 1)) > ATTACHMENT_LIMIT:
                 raise ValueError(f"{file.name} is past the limit of {ATTACHMENT_LIMIT:,} bytes.")
@@ -113,4 +115,7 @@ class Usage(Frozen):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = (
+        0  # the part of `cache_write_tokens` that is kept for an hour, and costs more
+    )
     reasoning_tokens: int = 0

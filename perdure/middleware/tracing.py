@@ -15,6 +15,18 @@ from perdure.models.base import Request, Response
 from perdure.store.charges import Charge
 from perdure.telemetry import messages, spans
 
+# Where OpenTelemetry's name for a provider differs from Perdure's or pydantic-ai's.
+PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "openai-chat": "openai",
+    "xai": "x_ai",
+}
+
 FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
 TOKEN_ATTRIBUTES = {
     "input_tokens": "input_tokens",
@@ -97,9 +109,11 @@ class Tracing(Middleware):
 
     def _labels(self, model: str) -> dict[str, str]:
         provider, _, name = model.partition(":")
+        if "(" in provider:  # a wrapper, such as fallback(openai:a, anthropic:b)
+            provider, name = provider.partition("(")[0], model
         return {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": provider,
+            "gen_ai.provider.name": PROVIDER_NAMES.get(provider, provider),
             "gen_ai.request.model": name or provider,
             "gen_ai.agent.name": self.agent,
         }

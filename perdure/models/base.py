@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import ConfigDict, JsonValue
 
 from perdure.messages import AssistantMessage, Frozen, Message, ToolSpec, Usage
 
+Stop = Literal["end", "length", "refusal"]
+
 
 class ModelParams(Frozen):
-    """How a model should answer. A provider ignores what it lacks; `extra` goes into the body as it is."""
+    """How a model should answer. What it does not support is left out; `extra` is added to the body."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -28,7 +30,17 @@ class TextStream(Protocol):
     def write(self, text: str) -> None: ...
 
     def discard(self) -> None:
-        """What was written so far is void, because the reply starts again."""
+        """Forget what was written so far, because the reply starts again."""
+
+
+@runtime_checkable
+class ReplyStream(TextStream, Protocol):
+    """A `TextStream` that also receives the model's reasoning and tool calls."""
+
+    def write_reasoning(self, text: str) -> None: ...
+
+    def write_call(self, index: int, name: str, arguments: str) -> None:
+        """More of the JSON `arguments` of the reply's call number `index`, counted from 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +61,14 @@ class Response(Frozen):
 
     message: AssistantMessage
     usage: tuple[Usage, ...] = ()  # one for each request made, of which a wrapper may make several
-    stop: Literal["end", "length", "refusal"] = "end"
+    stop: Stop = "end"
 
 
 class Model(ABC):
     name: str = "custom"
     context_window: int | None = None
-    notice: str | None = None  # said once in each run that uses this model
+    notice: str | None = None  # shown once in each run that uses this model
 
     @abstractmethod
     async def complete(self, request: Request) -> Response:
-        """Answer once, without retrying. Raises `ModelError` or one of its kinds."""
+        """Answer once, without retrying. Raises `ModelError` or a subclass."""

@@ -20,6 +20,8 @@ from perdure.text import preview
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
+    from perdure.models.providers.base import Transport
+
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 OLLAMA_DEFAULT = "nomic-embed-text"
 FILES = ("tokenizer.json", "onnx/model.onnx")
@@ -105,11 +107,20 @@ class OnnxEmbedder(Embedder):
 
 
 class OpenAIEmbedder(Embedder):
-    def __init__(self, model: str = "text-embedding-3-small", **options: Any) -> None:
-        """`options` are those of the chat model: `base_url` and `api_key`."""
+    def __init__(
+        self,
+        model: str = "text-embedding-3-small",
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        context_window: int | None = None,
+        transport: Transport | None = None,
+    ) -> None:
         from perdure.models.providers.openai_services import OpenAIService
 
-        self._service = OpenAIService(model, **options)
+        self._service = OpenAIService(
+            model, base_url=base_url, api_key=api_key, context_window=context_window, transport=transport
+        )
         self.name = self._service.name
 
     async def embed(self, texts: Sequence[str]) -> Vectors:

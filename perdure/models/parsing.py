@@ -5,7 +5,7 @@ A reply is accepted in any form that has one reading. Where there are two, it is
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Never
 
@@ -58,16 +58,22 @@ def same_arguments(first: str, second: str) -> bool:
         return first == second
 
 
-def distinct_calls(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
-    """Drops each call that repeats an earlier one's id, tool and arguments: a server sent it twice."""
-    kept: list[ToolCall] = []
+def repeated_calls(calls: Sequence[ToolCall]) -> set[int]:
+    """The positions of calls with the id, tool and arguments of an earlier one: a server sent them twice."""
+    repeats = set()
     seen: dict[tuple[str, str], list[str]] = {}
-    for call in calls:
+    for index, call in enumerate(calls):
         earlier = seen.setdefault((call.id, call.name), [])
-        if not (call.id and any(same_arguments(call.arguments, each) for each in earlier)):
+        if call.id and any(same_arguments(call.arguments, each) for each in earlier):
+            repeats.add(index)
+        else:
             earlier.append(call.arguments)
-            kept.append(call)
-    return tuple(kept)
+    return repeats
+
+
+def distinct_calls(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
+    repeats = repeated_calls(calls)
+    return tuple(call for index, call in enumerate(calls) if index not in repeats)
 
 
 def _extract(text: str, in_prose: bool) -> Any:

@@ -51,6 +51,7 @@ def cost(usage: Usage, overrides: Mapping[str, Price] | None = None) -> Decimal 
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=usage.cache_write_1h_tokens,
     )
     return listed.model.calc_price(tokens, listed.provider).total_price
 
@@ -69,7 +70,7 @@ def _listed(model: str) -> PriceCalculation | None:
 
     import genai_prices
 
-    # genai-prices lacks these two; Anthropic's migration guides price them as their 5.5 forerunners.
+    # genai-prices lacks these two; Anthropic's migration guides price them like the 5.5 models.
     for candidate in (name, name.replace("sonnet-5-6", "sonnet-5-5").replace("opus-5-6", "opus-5-5")):
         with suppress(LookupError):
             provider_id = _PROVIDER_IDS.get(provider, provider)

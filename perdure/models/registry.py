@@ -1,16 +1,18 @@
-"""From a name to a model: `provider:name`, or a role."""
+"""Resolves `provider:name`, or a role, to a model."""
 
-import asyncio
 import threading
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from copy import copy
 from difflib import get_close_matches
 from pkgutil import resolve_name
 
 from perdure.errors import InputError, ModelError
-from perdure.models.base import Model
+from perdure.models.base import Model, Request, Response
 from perdure.models.prices import context_window
+from perdure.models.providers.adapter import Adapter
 from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
+from perdure.threads import in_thread
 
 # Named by path, so that an SDK is imported only when its provider is first used.
 _providers: dict[str, str | Callable[[str], Model]] = {
@@ -23,10 +25,14 @@ _providers: dict[str, str | Callable[[str], Model]] = {
     "deepseek": "perdure.models.providers.presets:DeepSeek",
     "mistral": "perdure.models.providers.presets:Mistral",
     "bedrock": "perdure.models.providers.bedrock:Bedrock",
+    "pydantic-ai": "perdure.models.providers.pydantic_ai:PydanticAI",
 }
 _bare: set[str] = set()
 _models: dict[tuple[str, str], Model] = {}
 _locks: dict[str, threading.RLock] = {}
+
+Roles = Mapping[str, str | Model]
+_current_roles: ContextVar[Roles | None] = ContextVar("roles", default=None)
 
 
 def register(provider: str, factory: Callable[[str], Model], *, bare: bool = False) -> None:
@@ -44,28 +50,51 @@ def check_name(spec: str) -> None:
         _split(spec)
 
 
-def resolve(model: str | Model, roles: Mapping[str, str | Model] | None = None) -> Model:
+def resolve(model: str | Model, roles: Roles | None = None) -> Model:
     """The model for a name. `roles` come before those of `available_roles()`.
 
+    Inside a user's own model, they default to the roles that it was resolved with.
     This may import an SDK or ask Ollama what it has, so call it in a thread.
     """
+    roles = _current_roles.get() if roles is None else roles
     given = {name.lower(): value for name, value in (roles or {}).items()}
+    # A role is used up once it is followed, so that "smart" may be a wrapper around the default "smart".
+    while isinstance(model, str) and model.strip().lower() in given:
+        model = given.pop(model.strip().lower())
+    if isinstance(model, Wrapper):
+        return model.with_roles(given)
     if isinstance(model, Model):
-        return model.with_roles(given) if isinstance(model, Wrapper) else model
+        has_roles = given or _current_roles.get()
+        return (
+            _WithRoles(model, given) if has_roles and not isinstance(model, Adapter | _WithRoles) else model
+        )
     role = model.strip().lower()
-    if role in given:
-        return resolve(given.pop(role), given)
     if role in ROLES:
         if not (spec := available_roles().get(role)):
             raise ModelError(f"There is no model for the role {role!r}. {HOW_TO_GET_A_MODEL}")
         model = spec
     key = provider, name = _split(model)
-    # One lock a provider: fetching a local model takes minutes and must not hold up the others.
+    # One lock for each provider: fetching a local model takes minutes and must not hold up the others.
     with _locks.setdefault(provider, threading.RLock()):
         if key not in _models:
             factory = _providers[provider]
             _models[key] = (resolve_name(factory) if isinstance(factory, str) else factory)(name)
         return _models[key]
+
+
+class _WithRoles(Model):
+    """A user's own model, which may name roles inside, as in `structured("fast", ...)`."""
+
+    def __init__(self, model: Model, roles: Roles) -> None:
+        self._model, self._roles = model, roles
+        self.name, self.context_window, self.notice = model.name, model.context_window, model.notice
+
+    async def complete(self, request: Request) -> Response:
+        token = _current_roles.set(self._roles)
+        try:
+            return await self._model.complete(request)
+        finally:
+            _current_roles.reset(token)
 
 
 class Wrapper(Model):
@@ -75,9 +104,9 @@ class Wrapper(Model):
         self.members = members
         names = (member if isinstance(member, str) else member.name for member in members)
         self.name = f"{type(self).__name__.lower()}({', '.join(names)})"
-        self._roles: Mapping[str, str | Model] = {}
+        self._roles: Roles | None = None
 
-    def with_roles(self, roles: Mapping[str, str | Model]) -> "Wrapper":
+    def with_roles(self, roles: Roles) -> "Wrapper":
         """A copy that knows the app's roles, and the smallest known context among its members."""
         bound = copy(self)
         bound._roles = roles
@@ -87,8 +116,8 @@ class Wrapper(Model):
 
     async def resolved(self, member: str | Model) -> Model:
         if isinstance(member, Model) and not isinstance(member, Wrapper):
-            return member
-        return await asyncio.to_thread(resolve, member, self._roles)
+            return resolve(member, self._roles)
+        return await in_thread(lambda: resolve(member, self._roles))
 
 
 def _window(member: str | Model, roles: dict[str, str | Model]) -> int | None:

@@ -1,4 +1,4 @@
-"""Which model plays `fast`, `smart` and `reasoning` on this machine."""
+"""The default models for the roles `fast`, `smart` and `reasoning`."""
 
 import os
 import socket
@@ -58,7 +58,7 @@ def _variable(name: str) -> str:
 
 
 def _in_ollama() -> str | None:
-    """The largest model that can call tools. One plays every role, since swapping them is slow."""
+    """The largest model that can call tools. It fills every role, since swapping models is slow."""
     host = _variable("OLLAMA_HOST")
     if host in _found_in_ollama:
         return _found_in_ollama[host]

@@ -1,7 +1,7 @@
 """JSON schemas for models: how they are generated, and simplified to what providers accept."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -75,6 +75,41 @@ def simplified(schema: Schema) -> Schema:
     return _rebuild(schema, simplified)
 
 
+def with_items(schema: Schema) -> Schema:
+    """The schema with `items` in every array. OpenAI refuses an array without it, such as a tuple."""
+    node = dict(schema)
+    if isinstance(node.get("items"), list):  # a tuple, in the older drafts
+        node["prefixItems"] = node.pop("items")
+    node = _rebuild(node, with_items)
+    if "array" in node.get("type", "") and "items" not in node:
+        members = node.get("prefixItems", [])
+        node["items"] = {"anyOf": members} if members and node.get("maxItems") == len(members) else {}
+    return node
+
+
+def property_names(schema: Schema) -> Iterator[str]:
+    return (name for node in _nodes(schema) for name in node.get("properties", ()))
+
+
+def rename_properties(schema: Schema, names: Mapping[str, str]) -> Schema:
+    node = _rebuild(schema, lambda child: rename_properties(child, names))
+    if "properties" in node:
+        node["properties"] = {names.get(name, name): child for name, child in node["properties"].items()}
+    if isinstance(node.get("required"), list):
+        node["required"] = [names.get(name, name) for name in node["required"]]
+    return node
+
+
+def count_optional_and_unions(schema: Schema) -> tuple[int, int]:
+    """How many properties, at any depth, are optional, and how many are unions."""
+    optional = unions = 0
+    for node in _nodes(schema):
+        for name, child in node.get("properties", {}).items():
+            optional += name not in node.get("required", ())
+            unions += "anyOf" in child or "oneOf" in child or isinstance(child.get("type"), list)
+    return optional, unions
+
+
 def can_be_strict(schema: Schema) -> bool:
     """Whether closing every object keeps the meaning: it would leave a `dict[str, int]` always empty."""
     return schema.get("type") == "object" and not any(
@@ -100,7 +135,7 @@ def strict(schema: Schema) -> Schema:
 
 
 def openai_format(schema: Schema) -> Schema:
-    schema = simplified(schema)
+    schema = with_items(simplified(schema))
     is_strict = can_be_strict(schema)
     return {"name": "reply", "schema": strict(schema) if is_strict else schema, "strict": is_strict}
 

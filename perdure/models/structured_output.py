@@ -1,8 +1,8 @@
 """A typed value from a model, in one call."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError, create_model
@@ -14,6 +14,7 @@ from perdure.models.parsing import UnreadableReply, read_json
 from perdure.models.registry import resolve
 from perdure.models.schemas import SchemaForModels, asking_for, simplified
 from perdure.text import explain, preview
+from perdure.threads import in_thread
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ async def structured(
     )
     usage: tuple[Usage, ...] = ()
     for candidate in (model, *[fixer or model] * repairs):
-        resolved = await asyncio.to_thread(resolve, candidate)
+        resolved = await in_thread(partial(resolve, candidate))
         response = await resolved.complete(request)
         usage += response.usage
         text = response.message.text

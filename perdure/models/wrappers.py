@@ -1,8 +1,8 @@
-"""Models made of other models."""
+"""Models that wrap other models."""
 
-import asyncio
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from cachetools import LRUCache
@@ -15,6 +15,7 @@ from perdure.models.registry import Wrapper
 from perdure.models.structured_output import Structured, structured
 from perdure.telemetry import log
 from perdure.text import encodable
+from perdure.threads import in_thread
 
 _CLASSIFY = (
     "Choose who should handle the user's message; do not answer it. "
@@ -24,9 +25,9 @@ _CLASSIFIED_CHARACTERS = 4000
 
 
 class Fallback(Wrapper):
-    """Asks each model in turn while they are down, rate limited or refuse.
+    """Tries the next model when one is down, is rate limited or refuses.
 
-    A wrong key or an empty account is not passed over: a person should hear of it.
+    A wrong key or an empty account is raised, not skipped, because someone has to fix it.
     """
 
     def __init__(self, first: str | Model, second: str | Model, *others: str | Model) -> None:
@@ -60,7 +61,7 @@ class Router(Wrapper):
     """Sends a request to `cheap` or to `premium`.
 
     Give either `rule`, which returns True for a request that needs the premium model, or a `classifier`
-    model, which judges the user's latest message by `cheap_for`. When it cannot say, premium answers.
+    model, which judges the user's latest message by `cheap_for`. If it gives no verdict, premium is used.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Router(Wrapper):
     async def complete(self, request: Request) -> Response:
         usage: tuple[Usage, ...] = ()
         if self.rule:
-            premium = await asyncio.to_thread(self.rule, request)
+            premium = await in_thread(partial(self.rule, request))
         else:
             premium, usage = await self._classify(request)
         response = await (await self.resolved(self.members[1 if premium else 0])).complete(request)
@@ -119,11 +120,11 @@ class Router(Wrapper):
 
 
 class Limited(Wrapper):
-    """Keeps a worker to `requests` in flight at once. Equal limits on one provider share their count."""
+    """Limits a worker to `requests` concurrent requests. Equal limits on one provider share their count."""
 
     def __init__(self, model: str | Model, requests: int) -> None:
         if requests < 1:
-            raise DefinitionError(f"Limited needs room for at least one request, not {requests}.")
+            raise DefinitionError(f"Limited must allow at least one request, not {requests}.")
         super().__init__(model)
         self.requests = requests
 

@@ -13,7 +13,16 @@ def responses_events(reply):
     for index, item in enumerate(reply["output"]):
         # The API warns that an item's encrypted content may be incomplete until the item is done.
         early = item | ({"encrypted_content": "incomplete"} if item["type"] == "reasoning" else {})
+        early |= {"arguments": ""} if "arguments" in item else {}
         yield {"type": "response.output_item.added", "output_index": index, "item": early}
+        for piece in pieces(item.get("arguments", "")):
+            yield {"type": "response.function_call_arguments.delta", "output_index": index, "delta": piece}
+        for part in item.get("summary") or ():
+            yield {
+                "type": "response.reasoning_summary_text.delta",
+                "output_index": index,
+                "delta": part["text"],
+            }
         for part in item.get("content") or ():
             for piece in pieces(part.get("text", "")):
                 yield {"type": "response.output_text.delta", "output_index": index, "delta": piece}

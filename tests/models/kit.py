@@ -32,6 +32,19 @@ class Screen:
         self.text = ""
 
 
+class FullScreen(Screen):
+    """Also takes reasoning and calls."""
+
+    def __init__(self):
+        self.reasoning, self.calls = "", {}
+
+    def write_reasoning(self, text):
+        self.reasoning += text
+
+    def write_call(self, index, name, arguments):
+        self.calls[index, name] = self.calls.get((index, name), "") + arguments
+
+
 @pytest.fixture(autouse=True)
 def no_ambient_providers(monkeypatch, tmp_path):
     """No test here may meet the keys, profiles or servers of whoever runs it."""

@@ -73,7 +73,10 @@ class Say:
     def _responses(self, calls, request):
         items = []
         if self.thinking is not None:
-            items.append({"type": "reasoning", "id": _id("rs"), "summary": [], "encrypted_content": "sealed"})
+            summary = [{"type": "summary_text", "text": self.thinking}]
+            items.append(
+                {"type": "reasoning", "id": _id("rs"), "summary": summary, "encrypted_content": "sealed"}
+            )
         if self.text:
             content = [{"type": "output_text", "text": self.text, "annotations": []}]
             items.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": content})
@@ -168,12 +171,17 @@ class Status:
     message: str = "Something went wrong"
     code: str | None = None
     headers: dict = field(default_factory=dict)
+    param: str | None = None
 
     def render(self, protocol, request):
         if protocol == "anthropic":
             error = {"type": "api_error", "message": self.message, "details": {"error_code": self.code}}
         else:
-            error = self.message if protocol == "ollama" else {"message": self.message, "code": self.code}
+            error = (
+                self.message
+                if protocol == "ollama"
+                else {"message": self.message, "code": self.code, "param": self.param}
+            )
         return Raw({"error": error}, self.status, self.headers)
 
 

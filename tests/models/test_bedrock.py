@@ -46,6 +46,7 @@ async def test_a_signed_request_is_answered(monkeypatch):
     (request,) = server.requests
     assert (message.text, message.calls[0].arguments) == ("Hello", '{"a": 1}')
     assert request.path == "/model/global.anthropic.claude-sonnet-5-6/invoke-with-response-stream"
+    assert request.body["anthropic_version"] == "bedrock-2023-05-31"
     assert request.headers["authorization"].startswith("AWS4-HMAC-SHA256")
     assert request.body["messages"][0]["content"][0]["cache_control"] == {"type": "ephemeral"}
 

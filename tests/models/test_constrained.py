@@ -260,3 +260,11 @@ async def test_a_real_model_that_writes_no_calls_of_its_own_makes_a_valid_one(sm
     assert [(call.name, json.loads(call.arguments)) for call in response.message.calls] == [
         ("track", {"order_id": "o2"})
     ]
+
+
+@pytest.mark.parametrize(("kind", "seen", "id"), [("string", 7, "7"), ("integer", "7", 7)])
+async def test_an_id_is_offered_in_the_type_that_its_parameter_takes(kind, seen, id):
+    inner = Scripted({"name": "track"}, {"order_id": id})
+    messages = [task("Where is my lamp?"), *did("list_orders", [{"id": seen, "item": "lamp"}])]
+    await next_call(Constrained(inner), messages, (spec("track", order_id={"type": kind}), FINISH))
+    assert inner.choices(1, "order_id") == [id, NONE]

@@ -15,7 +15,7 @@ from perdure.messages import ToolCall
 from perdure.models import ModelParams
 from perdure.models.registry import resolve
 from tests.models import frames
-from tests.models.kit import BALANCE, Screen, ask, results
+from tests.models.kit import BALANCE, FullScreen, Screen, ask, results
 from tests.models.server import (
     KEY,
     PROVIDERS,
@@ -72,7 +72,7 @@ async def test_text_and_calls_in_one_reply_both_arrive_and_go_back(server, provi
 @every_adapter
 @pytest.mark.parametrize("id", ["", "same"])
 async def test_calls_with_no_id_or_one_id_stay_apart_and_replay_with_new_ids(provider, id):
-    server = MockProvider(Say(calls=[("get_balance", {}, id)] * 2, thinking=""), Say("ok"))
+    server = MockProvider(Say(calls=[("get_balance", {"n": n}, id) for n in (1, 2)], thinking=""), Say("ok"))
     model = server.model(provider)
     reply = (await model.complete(ask())).message
     calls = tuple(call.model_copy(update={"id": f"new{n}"}) for n, call in enumerate(reply.calls))
@@ -262,3 +262,88 @@ async def test_what_is_set_for_one_provider_reaches_no_other_server(monkeypatch)
 async def test_a_model_that_ollama_lacks_says_how_to_get_it():
     error = await failure("ollama", Status(404, "model 'some-model' not found"))
     assert "ollama pull some-model" in str(error)
+
+
+@every_adapter
+async def test_reasoning_and_calls_are_streamed_to_a_stream_that_takes_them(provider):
+    reply, screen = (
+        Say("Checking.", [("pay", {"to": "Ada"}), ("get_balance", {"n": 1})], "Hm, well."),
+        FullScreen(),
+    )
+    await MockProvider(reply).model(provider).complete(ask(stream=screen))
+    assert (screen.text, screen.reasoning) == ("Checking.", "Hm, well.")
+    assert screen.calls == {(0, "pay"): '{"to": "Ada"}', (1, "get_balance"): '{"n": 1}'}
+
+
+@every_adapter
+async def test_a_call_sent_twice_with_one_id_is_one_call(provider):
+    calls = [("pay", {"a": 1, "b": 2}, "x"), ("pay", {"b": 2, "a": 1}, "x"), ("pay", {"a": 1, "b": 2}, "y")]
+    response = await MockProvider(Say(calls=calls)).model(provider).complete(ask())
+    assert [call.id for call in response.message.calls] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "event"),
+    [
+        ("openai", {"type": "response.completed", "response": {"output": [{"no": "type"}]}}),
+        ("anthropic", {"type": "content_block_start"}),
+        ("openai-chat", {"choices": [{"delta": {"content": 5}, "finish_reason": "stop"}]}),
+        ("ollama", {"message": {"tool_calls": [{}]}, "done": True}),
+    ],
+)
+async def test_a_reply_that_breaks_the_adapter_is_not_retried(provider, event):
+    error = await failure(provider, stream(PROTOCOL[provider], [event]))
+    assert type(error) is ModelError
+    assert "cannot handle" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("provider", "reason", "stop"),
+    [
+        ("gemini", "content_filter: RECITATION", "refusal"),
+        ("gemini", "function_call_filter: MALFORMED_FUNCTION_CALL", "length"),
+        ("openai-chat", "abort", "refusal"),
+        ("openai-chat", "MAX_TOKENS", "length"),
+        ("openai-chat", "eos", "end"),
+        ("anthropic", "something_new", "refusal"),
+    ],
+)
+async def test_only_a_known_stop_reason_is_success(provider, reason, stop):
+    response = await MockProvider(Say("Half", [("pay", {})], stop=reason)).model(provider).complete(ask())
+    assert (response.stop, bool(response.message.calls)) == (stop, stop == "end")
+
+
+def google_429(*details):
+    return Raw(
+        [{"error": {"code": 429, "message": "You exceeded your current quota", "details": details}}], 429
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        (
+            Status(429, "Request too large for gpt on tokens per min (TPM): Limit 30000, Requested 41000"),
+            ContextOverflow,
+        ),
+        (Status(429, "Rate limit reached (TPM): Limit 30000, Used 29000, Requested 4000"), ModelUnavailable),
+        (Status(429, code="organization_usage_limit_exceeded"), ModelError),
+        (Status(429, code="billing_hard_limit_reached"), ModelError),
+        (google_429({"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}), ModelError),
+        (google_429({"violations": [{"quotaId": "GenerateRequestsPerMinutePerProject"}]}), ModelUnavailable),
+        (
+            Status(400, "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000"),
+            ContextOverflow,
+        ),
+        (Status(400, "prompt too long; exceeded max context length by 12 tokens"), ContextOverflow),
+        (Status(400, "Please reduce the length of the messages or completion."), ContextOverflow),
+    ],
+)
+async def test_a_limit_is_retried_only_if_waiting_helps(fault, kind):
+    assert type(await failure("gemini", fault)) is kind
+
+
+async def test_a_wait_that_is_given_in_the_body_is_obeyed():
+    assert (await failure("gemini", google_429({"retryDelay": "14.5s"}))).retry_after == timedelta(
+        seconds=14.5
+    )

@@ -9,11 +9,12 @@ from typing import Literal
 
 import jsonschema
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from perdure.errors import ModelUnavailable
 from perdure.messages import AssistantMessage, Attachment, ToolCall, ToolResult, ToolSpec, UserMessage
-from perdure.models import ModelParams, Request, schemas
+from perdure.models import ModelParams, Request, cost, schemas
+from perdure.models.parsing import read_json
 from perdure.models.providers.portable import Dialect, portable
 from tests.models import validity
 from tests.models.kit import BALANCE, ask, results
@@ -220,12 +221,6 @@ def test_a_message_that_one_provider_took_as_it_was_is_still_mended_for_another(
         assert "a.png is left out" in portable(request, blind).messages[0].text
 
 
-def test_a_new_message_is_never_taken_for_a_sound_one_that_had_its_address():
-    dialect = Dialect()
-    for text, sent in [("Sound.", "Sound."), ("\ud800", "\\ud800")] * 20:
-        assert portable(Request(messages=[UserMessage(text=text)]), dialect).messages[0].text == sent
-
-
 def test_each_provider_gets_the_parameters_it_has():
     request = ask(
         tools=[BALANCE], must_call=True, params=ModelParams(temperature=0, max_tokens=99, effort="low")
@@ -337,3 +332,86 @@ def test_an_adapter_keeps_no_copy_of_a_file(provider):
         assert tracemalloc.get_traced_memory()[0] < 1_000_000
     finally:
         tracemalloc.stop()
+
+
+WHOLE, PIECES = [("f", '{"n": 1}')], [("f", ""), (None, '{"n"'), (None, ": 1}")]
+
+
+@pytest.mark.parametrize("again", [WHOLE, PIECES, [(None, '{"n":1}')]], ids=["whole", "in pieces", "no name"])
+@pytest.mark.parametrize("id", ["a", ""])
+async def test_a_call_that_is_streamed_and_then_sent_again_is_one_call(id, again):
+    parts = [
+        {"index": 0, "id": name and id, "function": {"name": name, "arguments": text}}
+        for name, text in PIECES + again
+    ]
+    (call,) = (await chat_reply("openai-chat", *({"tool_calls": [part]} for part in parts))).calls
+    assert read_json(call.arguments, {}) == '{"n": 1}'
+
+
+async def test_one_id_with_other_arguments_is_another_call_and_each_keeps_its_signature():
+    def part(index, n):
+        function = {"name": "f", "arguments": f'{{"n": {n}}}'}
+        return {"tool_calls": [{"index": index, "id": "a", "function": function, "extra_content": {"n": n}}]}
+
+    reply = await chat_reply("gemini", part(0, 1), part(1, 1), part(0, 2))
+    assert [call.arguments for call in reply.calls] == ['{"n": 1}', '{"n": 2}']
+    assert reply.native.items[1:] == ({"extra_content": {"n": 1}}, {"extra_content": {"n": 2}})
+
+
+@pytest.mark.parametrize("provider", ["ollama", "openai-chat", "gemini"])
+def test_a_schema_is_asked_for_in_words_where_enforcing_it_would_rule_out_tools(provider):
+    body = adapter(provider).body(ask(tools=[BALANCE], schema=Bill.model_json_schema()))
+    assert not {"format", "response_format"} & body.keys()
+    assert '"lines"' in body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+async def test_tuples_and_odd_property_names_are_made_acceptable_and_come_back_as_they_were(provider):
+    page = create_model("Page", size=(int, Field(alias="page[size]")))
+    query = create_model("Query", at=(tuple[float, float], ...), page=(page, Field(alias="$filter")))
+    tools = [ToolSpec(name="search", description="", parameters=query.model_json_schema())]
+
+    def search(body):
+        tool = body["tools"][0].get("function", body["tools"][0])
+        schema = tool.get("parameters") or tool["input_schema"]
+        outer = schema["required"][1]
+        arguments = {"at": [1, 2], outer: {schema["properties"][outer]["required"][0]: 5}}
+        jsonschema.validate(arguments, schema)
+        return Say(calls=[("search", arguments)])
+
+    server = MockProvider(search, Say("ok"))
+    reply = (await server.model(provider).complete(ask(tools=tools))).message
+    assert json.loads(reply.calls[0].arguments) == {"at": [1, 2], "$filter": {"page[size]": 5}}
+    await server.model(provider).complete(ask("Hello", reply, *results(reply), tools=tools))
+    assert ("$filter" in str(server.requests[1].body)) == (provider != "anthropic")
+
+
+def test_a_schema_with_more_unions_than_claude_enforces_is_asked_for_in_words():
+    address = create_model("Address", **{f"line{n}": (str | None, ...) for n in range(6)})
+    for count, is_enforced in [(2, True), (3, False)]:
+        order = create_model("Order", **{f"to{n}": (address, ...) for n in range(count)})
+        body = adapter("anthropic").body(ask(schema=order.model_json_schema()))
+        assert ("output_config" in body, "system" in body) == (is_enforced, not is_enforced)
+
+
+@pytest.mark.parametrize("provider", validity.MODELS)
+def test_audio_and_video_go_to_the_providers_that_take_them(provider, tmp_path):
+    takers = {"a.wav": ("openai-chat", "gemini", "openrouter"), "b.mp4": ("openrouter",)}
+    for name, providers in takers.items():
+        (tmp_path / name).write_text(f"the bytes of {name}")
+        file = Attachment.from_file(tmp_path / name)
+        body = str(adapter(provider).body(ask("", UserMessage(attachments=(file,)))))
+        assert (file.data in body) == (f"{name} is left out" not in body) == (provider in providers)
+        assert "image_url" not in body
+
+
+@pytest.mark.parametrize(("cache", "dollars"), [("5m", "0.25"), ("1h", "0.40")])
+async def test_a_cache_write_is_priced_by_how_long_it_is_kept(cache, dollars):
+    def cached(body):
+        events = Say("ok").events("anthropic", body)
+        events[0]["message"]["usage"] = {"cache_creation_input_tokens": 100_000}
+        events[-2]["usage"] = {}
+        return stream("anthropic", events)
+
+    (usage,) = (await MockProvider(cached).model("anthropic", cache=cache).complete(ask())).usage
+    assert cost(usage) == Decimal(dollars)

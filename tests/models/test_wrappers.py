@@ -6,7 +6,7 @@ import pytest
 
 from perdure.errors import ContextOverflow, DefinitionError, ModelError, ModelUnavailable
 from perdure.messages import AssistantMessage, UserMessage
-from perdure.models import Fallback, Limited, OpenAIChat, Router
+from perdure.models import Fallback, Limited, Model, OpenAIChat, Router, structured
 from perdure.models.registry import resolve
 from tests.models.kit import Screen, ask
 from tests.models.server import BadKey, MockProvider, Overflow, RateLimited, Say, Truncated
@@ -113,3 +113,21 @@ async def test_a_limit_that_is_no_number_is_named(monkeypatch):
     monkeypatch.setenv("PERDURE_MAX_REQUESTS", "lots")
     with pytest.raises(ModelError, match="PERDURE_MAX_REQUESTS must be"):
         await scripted("a").complete(ask())
+
+
+async def test_a_role_inside_a_users_own_model_is_the_apps(monkeypatch):
+    class Checked(Model):
+        async def complete(self, request):
+            assert (await structured("fast", "Is it fine?", bool)).value
+            return await Fallback("reasoning", "smart").complete(request)
+
+    roles = {
+        "fast": scripted("a", Say("true")),
+        "reasoning": scripted("b", RateLimited(1)),
+        "smart": Checked(),
+    }
+    monkeypatch.setenv("PERDURE_MODEL_SMART", "openai:default")
+    with pytest.raises(ModelError, match="openai:default needs an API key"):  # and not `Checked` again
+        await resolve("smart", roles).complete(ask())
+    roles = {"fast": scripted("a", Say("true")), "reasoning": scripted("b", Say("Yes."))}
+    assert used(await resolve(Limited(Checked(), 1), roles).complete(ask())) == ["b"]

@@ -63,11 +63,24 @@ def _name(name):
     assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), f"bad tool name {name!r}"
 
 
+def _nodes(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _nodes(child)
+
+
 def _tools(tools, schema_key):
     for tool in tools:
         _name(tool["name"])
         assert tool[schema_key]["type"] == "object", "a tool's parameters are not an object"
         assert '"$ref": "#' not in json.dumps(tool[schema_key]), "a $ref is left in a tool"
+        for node in _nodes(tool[schema_key]):
+            assert node.get("type") != "array" or "items" in node, "array schema missing items"
+            if schema_key == "input_schema":
+                keys = node.get("properties", {})
+                assert all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in keys), "bad property key"
     assert len({tool["name"] for tool in tools}) == len(tools), "two tools share a name"
 
 

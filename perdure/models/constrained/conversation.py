@@ -1,4 +1,4 @@
-"""A conversation with tools, retold as plain turns that a small model can carry on."""
+"""A conversation with tools, rewritten as plain turns that a small model can continue."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from perdure.models.providers.portable import json_object
 FINISH = "finish"
 ASK = "ask_user"
 ASK_IF_UNCLEAR = "ask_user?"
-MOST_WRITTEN_IDS = 20
+MAX_WRITTEN_IDS = 20
 
 RECIPE = re.compile(r'^ *"(.+)" -> ([\w.-]+\??(?:, *[\w.-]+\??)*) *(?:\n|\Z)', re.MULTILINE)
 _QUOTE = re.compile(r"^> (.*)", re.MULTILINE)
@@ -32,9 +32,9 @@ class PlainConversation:
         self.instructions = self._instructions(request)
         self.messages: list[Message] = list(self.examples)
 
-        self.wish = ""  # the user's latest request: a message, a task's `> ` lines, or else the task
-        self.about: set[str] = set()  # the words of the wish and of the user's answers since
-        self.tried: set[str] = set()  # tools called since the wish
+        self.user_request = ""  # the latest message, a task's `> ` lines, or else the task
+        self.keywords: set[str] = set()  # the words of that request and of the user's answers since
+        self.tried: set[str] = set()  # tools called since that request
         self.seen: list[Record] = []
         self.latest: list[Row] = []  # the rows of the last result that had any
         self._in_own_words = False
@@ -70,14 +70,14 @@ class PlainConversation:
         """For a reply in words: no examples and no choices, which a small model would imitate."""
         told = self.messages[len(self.examples) :]
         choices = [chosen(name) for name in self._called]
-        again = [UserMessage(text=f"Using these results, answer: {self.wish}")] if self._made else []
+        again = [UserMessage(text=f"Using these results, answer: {self.user_request}")] if self._made else []
         return [*(message for message in told if message not in choices), *again]
 
     def written_ids(self, integers: bool) -> dict[str | int, Row]:
         """What looks like an id in the latest text that was not JSON."""
         tokens = [token for text in self._prose for token in _TOKEN.findall(text) if re.search(r"\d", token)]
         ids = [int(token) for token in tokens if re.fullmatch(r"\d{1,18}", token)] if integers else tokens
-        return {id: {"id": id} for id in ids[-MOST_WRITTEN_IDS:]}
+        return {id: {"id": id} for id in ids[-MAX_WRITTEN_IDS:]}
 
     def _instructions(self, request: Request) -> str:
         # With recipes the text is the same at every node, so that the server's prompt cache holds.
@@ -93,8 +93,8 @@ class PlainConversation:
         self._prose.append(message.text)
         own = message.text if message.kind == "message" else "\n".join(_QUOTE.findall(message.text))
         if own or not self._in_own_words:
-            self.wish, self._in_own_words = own or message.text, bool(own)
-            self.about, self.tried = words(self.wish), set()
+            self.user_request, self._in_own_words = own or message.text, bool(own)
+            self.keywords, self.tried = words(self.user_request), set()
 
     def _result(self, call: ToolCall, result: ToolResult) -> None:
         if call.name == FINISH and not result.is_error:
@@ -104,12 +104,12 @@ class PlainConversation:
         self._called.add(call.name)
         text = result.text
         if not result.is_error:
-            self.about |= words(text) if call.name == ASK else set()
+            self.keywords |= words(text) if call.name == ASK else set()
             found = list(records(call.name, parsed(text)))
             self.seen += found
             self.latest = [record.row for record in found] or self.latest
             self._prose += [] if found else [text]
-            text = compact(text, self.about, self._rows)
+            text = compact(text, self.keywords, self._rows)
         told = f"{call.name} {'failed' if result.is_error else 'returned'}: {text}"
         self.messages += [chosen(call.name), UserMessage(text=told, attachments=result.attachments)]
 

@@ -1,6 +1,7 @@
 """Tool calls from a model that cannot be relied on to write them."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -12,13 +13,14 @@ from perdure.messages import AssistantMessage, Message, ToolCall, ToolSpec, Usag
 from perdure.models.base import Model, Request, Response
 from perdure.models.constrained.conversation import ASK, ASK_IF_UNCLEAR, FINISH, PlainConversation, chosen
 from perdure.models.constrained.results import Row, best, is_id, line, relevance, rows_by_id
+from perdure.models.parsing import UnreadableReply, decode, read_json
 from perdure.models.providers.portable import json_object
 from perdure.models.registry import Wrapper
-from perdure.models.schemas import Schema, inline
+from perdure.models.schemas import Schema, alternatives, inline
 
 NONE = "none of these"
 CALL = "Write its arguments as JSON, for: {}"
-VERDICT = "Write its arguments as JSON."  # reminded of a complaint, a small model finds fault
+VERDICT = "Write its arguments as JSON."  # repeating the user's complaint biases a small model's verdict
 # Told to write JSON, a small model puts more JSON inside a report's text.
 REPORT = (
     'The user wrote: "{}"\n'
@@ -54,13 +56,13 @@ class Constrained(Wrapper):
         turn = _Turn(self, model, request, PlainConversation(request, self.rows))
         try:
             response = Response(message=await turn.decide())
-        except _Unusable as unusable:
+        except _UnusableReply as unusable:
             response = unusable.response
         return response.model_copy(update={"usage": tuple(turn.usage)})
 
 
 @dataclass
-class _Unusable(Exception):
+class _UnusableReply(Exception):
     """A reply was cut off, refused, or off its schema. The caller judges it like any other."""
 
     response: Response
@@ -71,7 +73,7 @@ class _Turn:
     wrapper: Constrained
     model: Model
     request: Request
-    script: PlainConversation
+    conversation: PlainConversation
     recipe: Sequence[str] = ()
     usage: list[Usage] = field(default_factory=list)
 
@@ -85,27 +87,27 @@ class _Turn:
                 return await self._reply()
             last_resort = name == FINISH or len(names) == 1
             call = await self._call(tools[name], last_resort)
-            if call and (last_resort or not self.script.repeats(call)):
+            if call and (last_resort or not self.conversation.repeats(call)):
                 return AssistantMessage(calls=(call,))
             if not call:  # or the model would go on to report it as done
                 note = f"{name} was not done: nothing was found that fits the request."
-                self.script.messages.append(UserMessage(text=note))
+                self.conversation.messages.append(UserMessage(text=note))
             names.remove(name)
 
     async def _next(self, names: list[str]) -> str:
-        script = self.script
-        if demanded := [name for name in names if name in script.demanded]:
-            return await self._choose(demanded, script.messages)
-        if not script.recipes or FINISH not in names:
-            return await self._choose(names, script.messages)
-        key = (self.model.name, self.request.instructions, script.wish)
+        conversation = self.conversation
+        if demanded := [name for name in names if name in conversation.demanded]:
+            return await self._choose(demanded, conversation.messages)
+        if not conversation.recipes or FINISH not in names:
+            return await self._choose(names, conversation.messages)
+        key = (self.model.name, self.request.instructions, conversation.user_request)
         if not (goal := self.wrapper.goals.get(key)):
-            asked = [*script.examples, UserMessage(text=script.wish)]
-            goal = self.wrapper.goals[key] = await self._choose(list(script.recipes), asked)
-        self.recipe = script.recipes[goal]
-        unclear = len(best(script.latest, script.about)) > 1
+            asked = [*conversation.examples, UserMessage(text=conversation.user_request)]
+            goal = self.wrapper.goals[key] = await self._choose(list(conversation.recipes), asked)
+        self.recipe = conversation.recipes[goal]
+        unclear = len(best(conversation.latest, conversation.keywords)) > 1
         steps = (ASK if step == ASK_IF_UNCLEAR and unclear else step for step in self.recipe)
-        return next((step for step in steps if step in names and step not in script.tried), FINISH)
+        return next((step for step in steps if step in names and step not in conversation.tried), FINISH)
 
     async def _choose(self, names: list[str], messages: Sequence[Message]) -> str:
         if len(names) == 1:
@@ -113,7 +115,7 @@ class _Turn:
         schema = {"type": "object", "properties": {"name": {"enum": names}}, "required": ["name"]}
         response = await self._ask(messages, schema)
         if (name := (json_object(response.message.text) or {}).get("name")) not in names:
-            raise _Unusable(response)
+            raise _UnusableReply(response)
         return str(name)
 
     async def _call(self, tool: ToolSpec, last_resort: bool) -> ToolCall | None:
@@ -121,31 +123,38 @@ class _Turn:
         schema = inline(tool.parameters)
         required: list[str] = schema.get("required", [])
         # A model that needs recipes fills an optional filter with nonsense.
-        with_optional = not self.script.recipes
+        with_optional = not self.conversation.recipes
         fields: dict[str, Schema] = {}
         lines = [] if tool.name == FINISH else [f"{tool.name}: {tool.description}"]
         for name, shape in schema.get("properties", {}).items():
             narrowed = self.wrapper.ids != "any" and is_id(name)
-            options = self._options(name, shape) if narrowed else {}
+            options = _of_type(self._options(name, shape), shape) if narrowed else {}
             if name not in required and (not with_optional or (narrowed and not options)):
                 continue
             if narrowed and not options and not last_resort:
                 return None
-            way_out = [] if last_resort and name in required else [NONE]
-            fields[name] = {"enum": [*options, *way_out]} if options else shape
+            opt_out = [] if last_resort and name in required else [NONE]
+            fields[name] = {"enum": [*options, *opt_out]} if options else shape
             lines += [f"- {name}: {shape['description']}"] if "description" in shape else []
             lines += (f"  {line(row)}" for row in options.values())
         if tool.name == ASK and self.recipe:
-            lines += ["Ask which of these is meant:", *map(line, best(self.script.latest, self.script.about))]
+            lines += [
+                "Ask which of these is meant:",
+                *map(line, best(self.conversation.latest, self.conversation.keywords)),
+            ]
         if not fields and not schema.get("additionalProperties"):
             return ToolCall(id="", name=tool.name)
 
         has_text = any(shape.get("type") == "string" for shape in fields.values())
-        order = CALL if tool.name != FINISH else REPORT if has_text else VERDICT
-        question = UserMessage(text="\n".join([*lines, order.format(self.script.wish)]))
-        messages = [*self.script.messages, chosen(tool.name), question]
+        prompt = CALL if tool.name != FINISH else REPORT if has_text else VERDICT
+        question = UserMessage(text="\n".join([*lines, prompt.format(self.conversation.user_request)]))
+        messages = [*self.conversation.messages, chosen(tool.name), question]
         text = (await self._ask(messages, schema | {"properties": fields})).message.text
-        if (arguments := json_object(text)) is None:
+        try:
+            arguments = decode(read_json(text, schema))
+        except UnreadableReply:
+            arguments = None
+        if not isinstance(arguments, dict):
             return ToolCall(id="", name=tool.name, arguments=text)
         declined = {name for name, value in arguments.items() if is_id(name) and value == NONE}
         if declined & set(required) and not last_resort:
@@ -154,25 +163,25 @@ class _Turn:
         return ToolCall(id="", name=tool.name, arguments=json.dumps(given, ensure_ascii=False))
 
     def _options(self, name: str, shape: Schema) -> dict[str | int, Row]:
-        rows = rows_by_id(name, shape.get("description", ""), self.script.seen)
+        rows = rows_by_id(name, shape.get("description", ""), self.conversation.seen)
         if not rows:
-            return self.script.written_ids(integers=shape.get("type") == "integer")
+            return self.conversation.written_ids(integers=shape.get("type") == "integer")
         if self.wrapper.ids == "seen":
-            scores = dict(zip(rows, relevance(list(rows.values()), self.script.about), strict=True))
+            scores = dict(zip(rows, relevance(list(rows.values()), self.conversation.keywords), strict=True))
             return {id: rows[id] for id in sorted(rows, key=lambda id: -scores[id])[: self.wrapper.rows]}
-        fitting = best(list(rows.values()), self.script.about)
+        fitting = best(list(rows.values()), self.conversation.keywords)
         if len(fitting) > (1 if ASK_IF_UNCLEAR in self.recipe else self.wrapper.rows):
-            return {}  # the user has singled nothing out
+            return {}  # the user's words do not single out a row
         return {id: row for id, row in rows.items() if row in fitting}
 
     async def _reply(self) -> AssistantMessage:
-        instructions, messages = self.script.plain_instructions, self.script.plain_messages()
+        instructions, messages = self.conversation.plain_instructions, self.conversation.plain_messages()
         request = replace(self.request, instructions=instructions, messages=messages, tools=())
         return (await self._send(request)).message
 
     async def _ask(self, messages: Sequence[Message], schema: Schema) -> Response:
         params = self.request.params.model_copy(update={"temperature": self.request.params.temperature or 0})
-        instructions = self.script.instructions
+        instructions = self.conversation.instructions
         return await self._send(
             Request(instructions=instructions, messages=messages, schema=schema, params=params)
         )
@@ -181,5 +190,15 @@ class _Turn:
         response = await self.model.complete(request)
         self.usage += response.usage
         if response.stop != "end":
-            raise _Unusable(response)
+            raise _UnusableReply(response)
         return response
+
+
+def _of_type(ids: dict[str | int, Row], shape: Schema) -> dict[str | int, Row]:
+    """The ids in a form that the parameter accepts, since the model can write nothing else."""
+    types = {each.get("type") for each in alternatives(shape, shape) if isinstance(each.get("type"), str)}
+    if types - {"null"} == {"string"}:
+        return {str(id): row for id, row in ids.items()}
+    if types - {"null"} == {"integer"}:
+        return {int(id): row for id, row in ids.items() if re.fullmatch(r"-?[0-9]{1,19}", str(id))}
+    return ids

@@ -34,30 +34,30 @@ def line(row: Row) -> str:
     return " | ".join(map(_cell, row.values()))
 
 
-def compact(text: str, about: set[str], most: int) -> str:
-    """A list of like objects as a table of at most `most` rows. A longer one keeps those `about`."""
+def compact(text: str, keywords: set[str], limit: int) -> str:
+    """A list of like objects as a table of at most `limit` rows: those that best match `keywords`."""
     rows = parsed(text)
     if not (rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
         return text
     if any(list(row) != list(rows[0]) for row in rows):
         return text
-    scores = relevance(rows, about)
+    scores = relevance(rows, keywords)
     ranked = sorted(range(len(rows)), key=lambda index: -scores[index])
-    kept = sorted(ranked if len(rows) <= most else ([i for i in ranked if scores[i]] or ranked)[:most])
-    more = [f"({len(rows) - len(kept)} more rows)"] if len(rows) > most else []
+    kept = sorted(ranked if len(rows) <= limit else ([i for i in ranked if scores[i]] or ranked)[:limit])
+    more = [f"({len(rows) - len(kept)} more rows)"] if len(rows) > limit else []
     return "\n".join([" | ".join(rows[0]), *(line(rows[index]) for index in kept), *more])
 
 
-def relevance(rows: Sequence[Row], about: set[str]) -> list[float]:
+def relevance(rows: Sequence[Row], keywords: set[str]) -> list[float]:
     """How much each row has in common with some words. A rare word counts for more."""
-    shared = [words(line(row)) & about for row in rows]
+    shared = [words(line(row)) & keywords for row in rows]
     spread = Counter(word for each in shared for word in each)
     return [math.fsum(1 / spread[word] for word in each) for each in shared]
 
 
-def best(rows: Sequence[Row], about: set[str]) -> list[Row]:
+def best(rows: Sequence[Row], keywords: set[str]) -> list[Row]:
     """The rows that have most in common with some words; none if no row has anything."""
-    scores = relevance(rows, about)
+    scores = relevance(rows, keywords)
     top = max(scores, default=0)
     return [row for row, score in zip(rows, scores, strict=True) if 0 < score == top]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -15,20 +16,16 @@ from perdure.messages import AssistantMessage, Native, ToolCall, Usage
 from perdure.models import schemas
 from perdure.models.base import Request, Response
 from perdure.models.providers.anthropic_messages import sendable, text_of, turns
-from perdure.models.providers.base import CONNECT_TIMEOUT, Json, Provider, events_of, finished_body, writer
+from perdure.models.providers.base import CONNECT_TIMEOUT, Json, Provider, Transport, events_of, with_extra
 from perdure.models.providers.errors import Rejection
-from perdure.models.providers.portable import json_object, portable
+from perdure.models.providers.portable import Dialect, json_object, portable
+from perdure.models.streaming import StreamWriter
 
 Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock
 
 _MAX_TOKENS = 32_000  # the API wants a limit, and thinking counts towards it
-_MOST_PAUSES = 10
-_STOPS: dict[str, Literal["length", "refusal"]] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "pause_turn": "length",
-    "refusal": "refusal",
-}
+_MAX_PAUSES = 10
+_MAX_OPTIONAL, _MAX_UNIONS = 24, 16  # properties of a schema that the API will enforce
 
 
 @dataclass(frozen=True)
@@ -45,9 +42,21 @@ class Anthropic(Provider[Client]):
     provider = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
+    dialect = Dialect(property_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"))
 
-    def __init__(self, model: str, *, cache: Literal["5m", "1h"] | None = "5m", **options: Any) -> None:
-        super().__init__(model, **options)
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        context_window: int | None = None,
+        transport: Transport | None = None,
+        cache: Literal["5m", "1h"] | None = "5m",
+    ) -> None:
+        super().__init__(
+            model, base_url=base_url, api_key=api_key, context_window=context_window, transport=transport
+        )
         self.cache = cache
 
     def body(self, request: Request) -> Json:
@@ -58,7 +67,7 @@ class Anthropic(Provider[Client]):
         request = portable(request, self.dialect)
         params, system = request.params, request.instructions
         output: Json = {"effort": params.effort.replace("none", "low")} if params.effort else {}
-        if request.schema and schemas.can_be_strict(schema := schemas.inline(request.schema)):
+        if request.schema and _can_enforce(schema := schemas.inline(request.schema)):
             output["format"] = {"type": "json_schema", "schema": anthropic.transform_schema(schema)}
         elif request.schema:
             system = schemas.asking_for(request.schema, system)
@@ -74,7 +83,7 @@ class Anthropic(Provider[Client]):
             "output_config": output,
             "stream": True,
         }
-        body = finished_body(body, request)
+        body = with_extra(body, request)
         preamble = [self.model, body.get("system"), body.get("tools"), output.get("format")]
         body["messages"], binding = turns(request.messages, self.provider, preamble)
         if self.cache:
@@ -89,11 +98,11 @@ class Anthropic(Provider[Client]):
         keyless = self._base_url or (base_url and not os.getenv("ANTHROPIC_AUTH_TOKEN"))
         client = anthropic.AsyncAnthropic(
             api_key=key or ("none" if keyless else None),
-            base_url=self._web_address(base_url or "https://api.anthropic.com"),
+            base_url=self._checked_url(base_url or "https://api.anthropic.com"),
             **self._client_options(),
         )
         if not (client.api_key or client.auth_token or client.credentials):
-            raise self._no_key()
+            raise self._missing_key()
         return client
 
     def _client_options(self) -> Json:
@@ -128,11 +137,12 @@ class Anthropic(Provider[Client]):
 
     async def _answer(self, request: Request) -> Response:
         body, binding = self._bound_body(request)
-        parts = [await self._turn(body, request)]
+        write = StreamWriter(request.stream)
+        parts = [await self._turn(body, write)]
         blocks = list(parts[0].blocks)
-        while parts[-1].stop == "pause_turn" and len(parts) <= _MOST_PAUSES:
+        while parts[-1].stop == "pause_turn" and len(parts) <= _MAX_PAUSES:
             so_far = {"role": "assistant", "content": list(filter(sendable, blocks))}
-            parts.append(await self._turn(body | {"messages": [*body["messages"], so_far]}, request))
+            parts.append(await self._turn(body | {"messages": [*body["messages"], so_far]}, write))
             blocks += parts[-1].blocks
         if parts[-1].stop == "schema_enforcement_failed":
             raise ModelUnavailable(f"{self.name} could not keep its reply to the schema.")
@@ -143,10 +153,9 @@ class Anthropic(Provider[Client]):
             native=Native(provider=self.provider, items=() if plain else tuple(blocks), binding=binding),
         )
         usage = tuple(part.usage for part in parts)
-        return Response(message=message, usage=usage, stop=_STOPS.get(parts[-1].stop, "end"))
+        return Response(message=message, usage=usage, stop=self._stop(parts[-1].stop))
 
-    async def _turn(self, body: Json, request: Request) -> _Turn:
-        write = writer(request)
+    async def _turn(self, body: Json, write: StreamWriter) -> _Turn:
         blocks: dict[int, Json] = {}
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         usage: Json = {}
@@ -160,15 +169,19 @@ class Anthropic(Provider[Client]):
                         usage, stop = start.get("usage") or {}, start.get("stop_reason")
                     case "content_block_start":
                         blocks[event["index"]], stop = event["content_block"], None
+                        if event["content_block"]["type"] == "tool_use":
+                            write.call(event["index"], "", event["content_block"]["name"])
                     case "content_block_delta":
-                        write(event["delta"].get("text"))
+                        write.text(event["delta"].get("text"))
+                        write.reasoning(event["delta"].get("thinking"))
+                        write.call(event["index"], event["delta"].get("partial_json"))
                         for key in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
                             pieces[event["index"], key].append(event["delta"][key])
                     case "message_delta":
                         stop = event["delta"].get("stop_reason") or stop
                         usage |= {key: count for key, count in (event.get("usage") or {}).items() if count}
             if not stop:
-                raise self._cut_short()
+                raise self._incomplete_stream()
             for (index, key), texts in pieces.items():
                 blocks[index][key] = (blocks[index].get(key) or "") + "".join(texts)
             calls = []
@@ -183,11 +196,22 @@ class Anthropic(Provider[Client]):
     def _usage(self, usage: Json) -> Usage:
         read = usage.get("cache_read_input_tokens") or 0
         written = usage.get("cache_creation_input_tokens") or 0
+        by_lifetime = usage.get("cache_creation") or {
+            "ephemeral_1h_input_tokens": written * (self.cache == "1h")
+        }
         return Usage(
             model=self.name,
             input_tokens=(usage.get("input_tokens") or 0) + read + written,
             output_tokens=usage.get("output_tokens") or 0,
             cache_read_tokens=read,
             cache_write_tokens=written,
+            cache_write_1h_tokens=by_lifetime.get("ephemeral_1h_input_tokens") or 0,
             reasoning_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
         )
+
+
+def _can_enforce(schema: Json) -> bool:
+    if not schemas.can_be_strict(schema):
+        return False
+    optional, unions = schemas.count_optional_and_unions(schema)
+    return optional <= _MAX_OPTIONAL and unions <= _MAX_UNIONS

@@ -14,9 +14,9 @@ from perdure.models.providers.portable import PDF
 def turns(messages: Sequence[Message], provider: str, preamble: object) -> tuple[list[Json], str]:
     """The turns to send, and the binding of the reply to them.
 
-    A thinking block is valid only after the very `preamble` (model, instructions, tools) and messages that
+    A thinking block is valid only after the same `preamble` (model, instructions, tools) and messages that
     it was written after, so each reply records a hash of those. Where a hash no longer matches, that reply's
-    thinking goes, and all that came before it, for good: later thinking was written without it.
+    thinking and all earlier thinking are dropped for good: later thinking was written without them.
     """
     prefix = hashlib.sha256(to_json(preamble))
     contents: list[list[Json]] = []
@@ -24,7 +24,7 @@ def turns(messages: Sequence[Message], provider: str, preamble: object) -> tuple
     for index, message in enumerate(messages):
         contents.append(blocks := _blocks(message))
         if message.role == "assistant" and (native := message.native) and native.provider == provider:
-            if native.binding != prefix.hexdigest()[:32] or not _still_says(message, native.items):
+            if native.binding != prefix.hexdigest()[:32] or not _is_unedited(message, native.items):
                 intact.clear()
             elif native.items:
                 intact.append((index, message, native.items))
@@ -78,7 +78,7 @@ def _file(file: Attachment) -> Json:
     return {"type": "document" if file.media_type == PDF else "image", "source": source}
 
 
-def _still_says(message: AssistantMessage, items: Sequence[Any]) -> bool:
+def _is_unedited(message: AssistantMessage, items: Sequence[Any]) -> bool:
     calls = sum(item["type"] == "tool_use" for item in items)
     return not items or (calls == len(message.calls) and text_of(items).strip() == message.text.strip())
 

@@ -30,12 +30,13 @@ class Bedrock(Anthropic):
         try:
             return anthropic.AsyncAnthropicBedrock(api_key=key, base_url=base_url, **self._client_options())
         except (ValueError, BotoCoreError) as error:
-            raise ModelError(f"{self.name} is not set up: {self._cleared(error)}") from None
+            raise ModelError(f"{self.name} is not set up: {self._redacted(error)}") from None
 
     async def _post(self, client: Client, body: Json) -> AsyncGenerator[Json, None]:
+        body = {"anthropic_version": "bedrock-2023-05-31"} | body  # Bedrock refuses the SDK's default
         try:
             async with aclosing(super()._post(client, body)) as events:
                 async for event in events:
                     yield event
         except (BotoCoreError, ClientError, RuntimeError) as error:
-            raise ModelError(f"{self.name} could not get AWS credentials: {self._cleared(error)}") from None
+            raise ModelError(f"{self.name} could not get AWS credentials: {self._redacted(error)}") from None

@@ -5,11 +5,12 @@ from typing import Any
 
 from perdure.messages import AssistantMessage, Attachment, Message, Native, ToolCall, Usage
 from perdure.models.base import Request, Response
-from perdure.models.providers.base import Json, finished_body, writer
+from perdure.models.providers.base import Json, with_extra
 from perdure.models.providers.errors import Rejection
 from perdure.models.providers.openai_sdk import OpenAISDK
 from perdure.models.providers.portable import PDF, data_url, portable, result_text
 from perdure.models.schemas import asking_for, openai_format
+from perdure.models.streaming import StreamWriter
 
 
 class OpenAI(OpenAISDK):
@@ -25,19 +26,21 @@ class OpenAI(OpenAISDK):
             "input": [item for message in request.messages for item in self._items(message)],
             "tools": [{"type": "function", **tool.model_dump(), "strict": False} for tool in request.tools],
             "tool_choice": "required" if request.must_call and request.tools else None,
-            "temperature": None if self._reasons and params.effort != "none" else params.temperature,
+            "temperature": None
+            if self._is_reasoning_model and params.effort != "none"
+            else params.temperature,
             "max_output_tokens": params.max_tokens and max(params.max_tokens, 16),  # the API's minimum
             "reasoning": params.effort and {"effort": params.effort},
             "store": False,
             "stream": True,
         }
-        if self._reasons:
+        if self._is_reasoning_model:
             body["include"] = ["reasoning.encrypted_content"]
         if schema and schema.get("type") == "object":
             body["text"] = {"format": {"type": "json_schema", **openai_format(schema)}}
         elif schema:
             body["instructions"] = asking_for(schema, request.instructions)
-        return finished_body(body, request)
+        return with_extra(body, request)
 
     def _items(self, message: Message) -> Iterator[Json]:
         if message.role == "user":
@@ -45,7 +48,7 @@ class OpenAI(OpenAISDK):
         elif message.role == "tool":
             output = _content(result_text(message), message.attachments)
             yield {"type": "function_call_output", "call_id": message.call_id, "output": output}
-        elif (native := self._own(message)) and _still_says(message, native.items):
+        elif (native := self._native(message)) and _is_unedited(message, native.items):
             yield from _replay(message, native.items, same_model=native.binding == self.model)
         else:
             if message.text:
@@ -56,14 +59,24 @@ class OpenAI(OpenAISDK):
         return {"type": f"response.{reply.get('status', 'completed')}", "response": reply}
 
     async def _answer(self, request: Request) -> Response:
-        write = writer(request)
+        write = StreamWriter(request.stream)
         items: list[Json] = []
         reply: Json | None = None
         async with self._events(self.body(request)) as events:
             async for event in events:
                 match event.get("type"):
                     case "response.output_text.delta":
-                        write(event["delta"])
+                        write.text(event["delta"])
+                    case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                        write.reasoning(event["delta"])
+                    case "response.output_item.added" if event["item"]["type"] == "function_call":
+                        write.call(
+                            event.get("output_index"),
+                            event["item"].get("arguments"),
+                            event["item"].get("name"),
+                        )
+                    case "response.function_call_arguments.delta":
+                        write.call(event.get("output_index"), event["delta"])
                     case "response.output_item.done":
                         items.append(event["item"])
                     case "response.completed" | "response.incomplete":
@@ -73,7 +86,7 @@ class OpenAI(OpenAISDK):
                     case "error":
                         raise Rejection(event)
             if reply is None:
-                raise self._cut_short()
+                raise self._incomplete_stream()
             return self._response(reply, items or reply.get("output") or [])
 
     def _response(self, reply: Json, items: list[Json]) -> Response:
@@ -135,7 +148,7 @@ def _text(items: Sequence[Any]) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _still_says(message: AssistantMessage, items: Sequence[Any]) -> bool:
+def _is_unedited(message: AssistantMessage, items: Sequence[Any]) -> bool:
     calls = sum(item["type"] == "function_call" for item in items)
     return calls == len(message.calls) and _text(items).strip() == message.text.strip()
 
@@ -145,9 +158,9 @@ def _replay(message: AssistantMessage, items: Sequence[Any], *, same_model: bool
     kept = list(items)
     while kept and kept[-1]["type"] == "reasoning":
         kept.pop()
-    sealed = all(item.get("encrypted_content") for item in kept if item["type"] == "reasoning")
+    is_encrypted = all(item.get("encrypted_content") for item in kept if item["type"] == "reasoning")
     blank = any(not _text([item]).strip() for item in kept if item["type"] == "message")
-    whole = same_model and sealed and not blank
+    whole = same_model and is_encrypted and not blank
     calls = iter(message.calls)
     for item in kept:
         if item["type"] == "function_call":

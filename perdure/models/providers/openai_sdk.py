@@ -26,16 +26,16 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
         """A whole reply, from a server that does not stream, as a stream's only event."""
 
     @property
-    def _reasons(self) -> bool:
+    def _is_reasoning_model(self) -> bool:
         """Whether this is one of OpenAI's reasoning models, which refuse some of the older parameters."""
         return self.model.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4"))
 
     def _connect(self, base_url: str | None, key: str | None) -> openai.AsyncOpenAI:
         if not key and not base_url:
-            raise self._no_key()
+            raise self._missing_key()
         return openai.AsyncOpenAI(
             api_key=key or "none",  # the SDK insists on one, though a local server needs none
-            base_url=self._web_address(base_url or self.default_url),
+            base_url=self._checked_url(base_url or self.default_url),
             max_retries=0,
             timeout=openai.Timeout(None, connect=CONNECT_TIMEOUT),
             default_headers=None if self.default_url == OPENAI_URL else _without_openai_headers(),
@@ -65,7 +65,7 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
 
 
 def _without_openai_headers() -> dict[str, Any]:
-    """The SDK adds headers from OPENAI_ variables, which are no business of another provider."""
+    """The SDK adds headers from OPENAI_ variables, which must not reach another provider."""
     custom = (line.partition(":")[0].strip() for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").splitlines())
     names = {"OpenAI-Organization", "OpenAI-Project", *custom}
     return {name: openai.omit for name in names if name.lower() not in ("", "authorization")}

@@ -1,4 +1,4 @@
-"""OpenAI's services other than chat, reached with the keys and the errors of its chat adapter."""
+"""A client for OpenAI's embeddings and moderation, with the key and error handling of its chat adapter."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,11 +15,11 @@ TIMEOUT = 60
 class OpenAIService(OpenAI):
     @asynccontextmanager
     async def sdk(self) -> AsyncIterator[openai.AsyncOpenAI]:
-        """The SDK's client. Its errors leave the block as `ModelError` or one of its kinds."""
+        """The SDK's client. Its errors are raised from the block as `ModelError` or a subclass."""
         try:
             yield (await self._client()).with_options(timeout=TIMEOUT)
         except openai.APIStatusError as error:
             rejection = Rejection(error.body, error.status_code, error.response.headers)
-            raise rejection.explained(self.name, self._cleared(rejection), self.key_variable) from None
+            raise rejection.explained(self.name, self._redacted(rejection), self.key_variable) from None
         except openai.APIConnectionError as error:
-            raise ModelUnavailable(f"The connection to {self.name} failed: {self._cleared(error)}") from None
+            raise ModelUnavailable(f"The connection to {self.name} failed: {self._redacted(error)}") from None

@@ -7,7 +7,7 @@ from perdure.messages import AssistantMessage, Message
 from perdure.models.base import ModelParams
 from perdure.models.providers.base import Json
 from perdure.models.providers.openai_chat import OpenAIChat
-from perdure.models.providers.portable import IMAGES, Dialect
+from perdure.models.providers.portable import AUDIO_FORMATS, IMAGES, PDF, Dialect
 
 
 class Gemini(OpenAIChat):
@@ -15,7 +15,9 @@ class Gemini(OpenAIChat):
     key_variable = "GEMINI_API_KEY"
     url_variable = "GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com/v1beta/openai"
-    dialect = Dialect(media_types=("image/png", "image/jpeg", "image/webp"), files_in_results=False)
+    dialect = Dialect(
+        media_types=("image/png", "image/jpeg", "image/webp", *AUDIO_FORMATS), files_in_results=False
+    )
 
     def _assistant(self, message: AssistantMessage) -> Json:
         turn = super()._assistant(message)
@@ -32,6 +34,7 @@ class OpenRouter(OpenAIChat):
     key_variable = "OPENROUTER_API_KEY"
     url_variable = "OPENROUTER_BASE_URL"
     default_url = "https://openrouter.ai/api/v1"
+    dialect = Dialect(media_types=(*IMAGES, PDF, *AUDIO_FORMATS, "video/*"), files_in_results=False)
     can_force_calls = False  # some of the models behind it refuse
 
     def _options(self, params: ModelParams, *, has_tools: bool) -> Json:
@@ -65,7 +68,10 @@ class Mistral(OpenAIChat):
     url_variable = "MISTRAL_BASE_URL"
     default_url = "https://api.mistral.ai/v1"
     dialect = Dialect(
-        media_types=IMAGES, files_in_results=False, call_id=re.compile(r"[A-Za-z0-9]{9}"), minted_id_length=9
+        media_types=IMAGES,
+        files_in_results=False,
+        call_id=re.compile(r"[A-Za-z0-9]{9}"),
+        generated_id_length=9,
     )
 
     def _options(self, params: ModelParams, *, has_tools: bool) -> Json:

@@ -4,7 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, JsonValue, StrictBool, ValidationError
 
@@ -12,6 +12,7 @@ from perdure.agents.middleware import Stage as Stage
 from perdure.errors import ModelError, SetupError
 from perdure.messages import Frozen, UserMessage
 from perdure.models.base import ModelParams, Request
+from perdure.models.providers.base import Transport
 
 TIMEOUT = 240  # seconds
 HAZARDS = {
@@ -66,11 +67,20 @@ class _Reply(Frozen):
 
 
 class OpenAIModerator(Moderator):
-    def __init__(self, model: str = "omni-moderation-latest", **options: Any) -> None:
-        """`options` are those of the chat model: `base_url` and `api_key`."""
+    def __init__(
+        self,
+        model: str = "omni-moderation-latest",
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        context_window: int | None = None,
+        transport: Transport | None = None,
+    ) -> None:
         from perdure.models.providers.openai_services import OpenAIService
 
-        self._service = OpenAIService(model, **options)
+        self._service = OpenAIService(
+            model, base_url=base_url, api_key=api_key, context_window=context_window, transport=transport
+        )
         self.name = self._service.name
 
     async def assess(self, text: str, stage: Stage) -> Assessment:
@@ -91,10 +101,20 @@ class OpenAIModerator(Moderator):
 class LlamaGuard(Moderator):
     """Llama Guard 3 through Ollama. It answers in words, so each score is 0 or 1."""
 
-    def __init__(self, model: str = "llama-guard3", **options: Any) -> None:
+    def __init__(
+        self,
+        model: str = "llama-guard3",
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        context_window: int | None = None,
+        transport: Transport | None = None,
+    ) -> None:
         from perdure.models.providers.ollama import Ollama
 
-        self._model = Ollama(model, **options)
+        self._model = Ollama(
+            model, base_url=base_url, api_key=api_key, context_window=context_window, transport=transport
+        )
         self.name = self._model.name
 
     async def assess(self, text: str, stage: Stage) -> Assessment:
