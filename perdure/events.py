@@ -26,8 +26,12 @@ EventKind = Literal[
     "moderated",
     "note",
     "text",  # more of the reply that the model is writing
-    "discard",  # the text of this step so far is void
+    "reasoning",  # more of the model's reasoning
+    "tool_call_delta",  # more of the arguments of a call that the model is writing
+    "discard",  # this step's events of those three kinds so far are void
 ]
+
+STREAMED: tuple[EventKind, ...] = ("text", "reasoning", "tool_call_delta")
 
 
 class Event(Frozen):

@@ -26,12 +26,13 @@ from perdure.engine.runtime.step import Step
 from perdure.engine.tracing.steps import observed, timed
 from perdure.engine.workflows.options import PAUSE, RESET
 from perdure.errors import ModelUnavailable, NotFound, Pause, PerdureError, Unreachable
+from perdure.events import STREAMED
 from perdure.messages import Frozen
 from perdure.telemetry import log
 from perdure.text import preview
 
 HEARTBEAT = 0.75  # seconds
-KEPT = ("run_started", "model_called", "model_replied", "text", "discard", "moderated", "note")
+KEPT = ("run_started", "model_called", "model_replied", *STREAMED, "discard", "moderated", "note")
 
 
 ACTIVITIES = {

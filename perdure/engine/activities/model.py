@@ -1,12 +1,13 @@
 """The activity `model:NODE`: one call of a subtask's model."""
 
 from perdure.agents.middleware import Middleware
+from perdure.agents.subtasks import AgentTool
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.actions import halted, save_decision, screen_questions
 from perdure.engine.activities.model_chain import ChainedModel
 from perdure.engine.activities.model_turn import ModelTurn
 from perdure.engine.activities.screening import screen_replies
-from perdure.engine.activities.streaming import ReplyStream
+from perdure.engine.activities.streaming import ReplyEvents
 from perdure.engine.payloads import NextActions
 from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Halt
@@ -24,7 +25,7 @@ async def call_model(step: Step) -> NextActions:
         notes = await screen_replies(step)
         turn = await step.decide(lambda: ModelTurn(step, notes))
         model = await _resolve(step, turn)
-        stream = ReplyStream(step, model)
+        stream = ReplyEvents(step, model)
         chain = _chain(step, turn, model, stream)
         response = await stream.saved_during(chain.complete(turn.request))
         decision = await step.decide(lambda: turn.apply_reply(response))
@@ -37,10 +38,10 @@ async def call_model(step: Step) -> NextActions:
     return await save_decision(step, decision)
 
 
-def _chain(step: Step, turn: ModelTurn, model: Model, stream: ReplyStream) -> Model:
+def _chain(step: Step, turn: ModelTurn, model: Model, stream: ReplyEvents) -> Model:
     """A subtask's call has these beside the middleware that every model call has."""
     agent = turn.agent
-    writes = [name for name, tool in turn.tools.items() if isinstance(tool, WriteTool)]
+    writes = [name for name, tool in turn.tools.items() if isinstance(tool, WriteTool | AgentTool)]
     inner: list[Middleware] = [ReplyRepair(writes)]
     if agent.cache:
         inner.append(

@@ -5,24 +5,36 @@ import time
 from collections.abc import Coroutine
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 from uuid import uuid4
+
+from pydantic import JsonValue
 
 from perdure.agents.context import Context
 from perdure.agents.middleware import CallModel, Middleware
 from perdure.engine.runtime.step import Step
+from perdure.events import EventKind
 from perdure.models.base import Model, Request, Response
+from perdure.text import encodable, preview
 
 QUICK, INTERVAL = 0.25, 0.04  # seconds
 
 
-class ReplyStream(Middleware):
-    """Reports a model call's events, and is the `TextStream` of its request."""
+class Piece(NamedTuple):
+    kind: EventKind
+    text: str
+    tool: str = ""
+    call: int | None = None
+
+
+class ReplyEvents(Middleware):
+    """Reports a model call's events, and is the `ReplyStream` of its request."""
 
     def __init__(self, step: Step, model: Model) -> None:
         self._step, self._model = step, model
-        self._pending: list[str] = []
-        self._has_text = step.info.attempt > 1  # an earlier attempt may have died in mid-reply
+        self._pending: list[Piece] = []
+        self._has_reported = step.info.attempt > 1  # an earlier attempt may have died in mid-reply
 
     async def wrap_model(self, ctx: Context, request: Request, proceed: CallModel) -> Response:
         events, name, since = self._step.events, self._model.name, datetime.now(UTC)
@@ -41,19 +53,30 @@ class ReplyStream(Middleware):
         return response
 
     def write(self, text: str) -> None:
-        self._pending.append(text)
+        if text:
+            self._pending.append(Piece("text", text))
+
+    def write_reasoning(self, text: str) -> None:
+        self._pending.append(Piece("reasoning", text))
+
+    def write_call(self, index: int, name: str, arguments: str) -> None:
+        self._pending.append(Piece("tool_call_delta", arguments, name, index))
 
     def discard(self) -> None:
         self._pending.clear()
-        if self._has_text:
+        if self._has_reported:
             self._step.events.report("discard", data={"key": uuid4().hex})
-        self._has_text = False
+        self._has_reported = False
 
     def _flush(self) -> None:
         count = len(self._pending)  # a middleware may be writing more, from its own thread
-        if text := "".join(self._pending[:count]):
-            self._step.events.report("text", text, data={"key": uuid4().hex})
-            self._has_text = True
+        for first, pieces in groupby(self._pending[:count], lambda piece: piece._replace(text="")):
+            data: dict[str, JsonValue] = {} if first.call is None else {"index": first.call}
+            text = encodable("".join(piece.text for piece in pieces))
+            self._step.events.report(
+                first.kind, text, name=preview(first.tool, 64), data=data | {"key": uuid4().hex}
+            )
+            self._has_reported = True
         del self._pending[:count]
 
     async def saved_during(self, call: Coroutine[Any, Any, Response]) -> Response:

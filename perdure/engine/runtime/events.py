@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from perdure.base_app import BaseApp
 from perdure.engine.payloads import HIDDEN
 from perdure.engine.runtime.stack import Stack
-from perdure.events import Event, EventKind
+from perdure.events import STREAMED, Event, EventKind
 from perdure.store.runs import RunRecord
 from perdure.text import PREVIEW, preview
 
@@ -44,7 +44,7 @@ class EventReporter:
         level = stack[-1] if (stack := self.stack()) else None
         if kind in UNSCREENED:
             text = "" if self.withholds else preview(text)
-        elif kind != "text":
+        elif kind not in STREAMED:
             text = preview(text, REASON)
         event = Event(
             run=self.run.id,

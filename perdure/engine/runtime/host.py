@@ -15,7 +15,7 @@ from cachetools import LRUCache
 
 from perdure.base_app import BaseApp
 from perdure.engine.runtime.stack import Stack
-from perdure.events import Event
+from perdure.events import STREAMED, Event
 from perdure.memory.view import Views
 from perdure.models.base import Model
 from perdure.store.runs import RunRecord
@@ -75,7 +75,7 @@ class Host:
         return task
 
     def announce(self, event: Event) -> None:
-        if event.kind not in ("text", "discard"):
+        if event.kind not in (*STREAMED, "discard"):
             announced.get([]).append(event)
             asyncio.get_running_loop().call_soon(_log, event)  # so that Temporal has the step's result first
         if self.app.hooks_for(event.agent):
