@@ -1,8 +1,7 @@
-"""Checking a setup. It starts no server, and asks no model."""
+"""Checks a setup. It starts no server, and calls a model only with `--call`."""
 
 from __future__ import annotations
 
-import asyncio
 import os
 import platform
 import re
@@ -15,6 +14,7 @@ from perdure.cli import connection, screen, workers
 from perdure.cli.invocation import Exit, command, invocation, load_app
 from perdure.errors import PerdureError, install_command
 from perdure.redaction import redact
+from perdure.threads import in_thread
 
 if TYPE_CHECKING:
     from perdure.app import App
@@ -24,15 +24,19 @@ Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
 STYLES = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
 
 
-async def doctor() -> Exit:
+async def doctor(*, call: bool = False) -> Exit:
+    """
+    Args:
+        call: Also make one small tool-calling request to each model, to try its key, name and parameters.
+    """
     failed = False
-    async for verdict, subject, text in _findings():
+    async for verdict, subject, text in _findings(call):
         screen.say((f"{verdict:6}", STYLES[verdict]), (f"{subject:12}", "bold"), redact(text))
         failed |= verdict == "FAIL"
     return Exit.FAILED if failed else Exit.OK
 
 
-async def _findings() -> AsyncIterator[Finding]:
+async def _findings(call: bool) -> AsyncIterator[Finding]:
     yield "ok", "Python", f"{platform.python_version()}, with Perdure {metadata.version('perdure')}"
     yield "ok", "Extras", _extras()
     try:
@@ -46,9 +50,13 @@ async def _findings() -> AsyncIterator[Finding]:
         "App",
         f"{invocation.get().spec} has {', '.join(app.agents) or 'no agents'}; its home is {home}",
     )
-    for subject, check in {"Store": _store, "Temporal": _temporal, "Models": _models}.items():
+    for subject, check in {
+        "Store": _store(app),
+        "Temporal": _temporal(app),
+        "Models": _models(app, call),
+    }.items():
         try:
-            async for finding in check(app):
+            async for finding in check:
                 yield finding
         except PerdureError as error:
             yield "FAIL", subject, str(error)
@@ -73,7 +81,7 @@ def _is_installed(package: str, extra: str) -> bool:
 
 
 async def _store(app: App) -> AsyncIterator[Finding]:
-    await asyncio.to_thread(app.store.runs.get, "")
+    await in_thread(lambda: app.store.runs.get(""))
     yield "ok", "Store", str(app.store.database)
 
 
@@ -116,13 +124,14 @@ async def _temporal(app: App) -> AsyncIterator[Finding]:
         yield "ok", "Attributes", ", ".join(SEARCH_ATTRIBUTES)
 
 
-async def _models(app: App) -> AsyncIterator[Finding]:
+async def _models(app: App, call: bool) -> AsyncIterator[Finding]:
     from perdure.models.registry import check_name
     from perdure.models.roles import HOW_TO_GET_A_MODEL, ROLES, available_roles
 
     keys = sorted(name for name, value in os.environ.items() if name.endswith("_API_KEY") and value.strip())
-    yield "ok", "Keys", f"set, but not tried: {', '.join(keys)}" if keys else "none set"
-    roles = {**await asyncio.to_thread(available_roles), **app.models}
+    untried = f"set, but not tried: {', '.join(keys)}. To try them: {command('doctor --call')}"
+    yield "ok", "Keys", "none set" if not keys else f"set: {', '.join(keys)}" if call else untried
+    roles = {**await in_thread(available_roles), **app.models}
     if unfilled := [role for role in ROLES if not (app.settings.model or role in roles)]:
         meaning = f"{app.keyless.name}, the app's model for when there is no key" if app.keyless else "none"
         yield "note", "Models", f"{', '.join(unfilled)}: {meaning}. {HOW_TO_GET_A_MODEL}"
@@ -132,3 +141,8 @@ async def _models(app: App) -> AsyncIterator[Finding]:
         if isinstance(model, str) and model not in app.models:
             check_name(model)
         yield "ok", "Models", f"{role}: {model if isinstance(model, str) else model.name}"
+    if call:
+        from perdure.cli.model_check import call_models
+
+        async for verdict, text in call_models(app):
+            yield verdict, "Call", text

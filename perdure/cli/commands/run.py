@@ -29,7 +29,7 @@ async def run(
         input: Text, or JSON for an agent with a typed input.
         id: The run's id. A known one gives that run, and starts nothing.
         session: A conversation to continue, or to begin.
-        attachment: An image or a PDF for the model. Repeat it for several.
+        attachment: An image, a PDF, audio or video for the model. Repeat it for several.
     """
     chosen = arguments.agent_named(agent)
     given, files = inputs.input_for(chosen, input), inputs.attachments(attachment or ())
