@@ -106,7 +106,7 @@ class StepInput(Frozen):
     run: str
     step: str
     state: State
-    owner: str | None = None  # in a branch: the execution of the root that opened it
+    owner: str | None = None  # the execution of the root that began this turn, if it is another
     call: str | None = None
     ref: str | None = None
     outcomes: tuple[Outcome, ...] = ()  # of the last turn's actions
@@ -171,6 +171,8 @@ class Wait(Frozen):
     reason: str | None = None
     branch: str | None = None  # the workflow that waits
     is_consent: bool = False  # a pause that only a person's `resume` may end
+    since: datetime | None = None  # of a branch's pause: when the attempt that led to it began
+    deadline: datetime | None = None  # set by the root, so that continue-as-new does not extend a timeout
 
     @property
     def kind(self) -> Literal["ask", "approval", "pause", "consent"]:
@@ -186,6 +188,21 @@ class WaitResult(Frozen):
 
     id: str
     text: str | None = None
+
+
+class OpenTurn(Frozen):
+    """The turn that a root is in when it continues-as-new with branches open."""
+
+    plan: NextActions  # its actions are the first of the open branches, and those that come after them
+    outcomes: tuple[Outcome, ...] = ()  # of the actions before the branches
+    storage: str | None = None  # as those actions left it
+    owner: str  # the execution that began the turn
+    last_step: int = 0
+    messages: tuple[str, ...] = ()  # what the model was given for this turn
+    continuations: int = 0  # since these branches were opened
+    waits: tuple[Wait, ...] = ()  # of branches that have not been sent their result
+    results: tuple[WaitResult, ...] = ()  # of those among them that have ended
+    resumed_at: datetime | None = None
 
 
 class RunInput(Frozen):
@@ -207,6 +224,24 @@ class RunInput(Frozen):
     root: str | None = None  # in a branch: the root's workflow id and execution, and the step that opened it
     owner: str | None = None
     prefix: str = ""
+    turn: OpenTurn | None = None  # the fields above are then as they were before that turn
+
+
+class GroupInput(RunInput):
+    """The input of the workflow that runs a root's branches, and of its watchers, which have no actions."""
+
+    group: str  # that workflow's id
+    actions: tuple[Action, ...] = ()
+    at_once: int = 10
+
+
+class GroupResult(Frozen):
+    id: str
+    outcomes: tuple[Outcome, ...]
+
+
+Notice = Literal["continuing", "replaced", "stop"]
+"""What a root tells a watcher: that it will continue-as-new, that its watch is over, or to stop the group."""
 
 
 class WorkflowStart(Frozen):

@@ -19,6 +19,7 @@ from perdure.base_app import BaseApp
 from perdure.engine.activities.dispatch import HEARTBEAT, Activities
 from perdure.engine.runtime.host import Host
 from perdure.engine.tracing.meters import watching
+from perdure.engine.workflows.branch_group import GroupWorkflow, WatcherWorkflow
 from perdure.engine.workflows.options import STICKY_TIMEOUT
 from perdure.engine.workflows.run import RunWorkflow
 from perdure.engine.workflows.schedule import ScheduleWorkflow
@@ -26,7 +27,7 @@ from perdure.engine.workflows.session import SessionWorkflow
 from perdure.errors import SetupError
 from perdure.text import preview
 
-WORKFLOWS = [RunWorkflow, SessionWorkflow, ScheduleWorkflow]
+WORKFLOWS = [RunWorkflow, GroupWorkflow, WatcherWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
 
 

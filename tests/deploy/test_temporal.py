@@ -196,11 +196,11 @@ async def test_what_temporal_can_read_of_a_run(perdure, codec, previews, readabl
         await run.reply("yes")
         assert (await at_rest("failed")).reason == "private-failure"
 
-        async def all_three():  # the session, the run and its branch
+        async def all_four():  # the session, the run, its group of branches and its branch
             query = f"TaskQueue='{client.app.settings.task_queue}'"
-            return len(found := [each async for each in client.temporal.list_workflows(query)]) == 3 and found
+            return len(found := [each async for each in client.temporal.list_workflows(query)]) == 4 and found
 
-        for workflow in await eventually(all_three):
+        for workflow in await eventually(all_four):
             history = await client.temporal.get_workflow_handle(workflow.id).fetch_history()
             held += b"".join(part.SerializeToString() for part in (workflow.raw_info, *history.events))
     assert {kind for kind in KINDS if f"private-{kind}".encode() in held} == readable

@@ -1,7 +1,7 @@
 """Runs branches and sub-agents as child workflows."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
@@ -9,11 +9,14 @@ from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedErro
 from perdure.engine.payloads import Action, Outcome, RunInput
 from perdure.engine.workflows.activity_calls import cancel_and_wait
 from perdure.engine.workflows.options import TASK_TIMEOUT, as_code
-from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer
+from perdure.engine.workflows.signal_buffer import Interrupted
 
 
 async def run_branches(
-    parent: RunInput, actions: Sequence[Action], at_once: int, signals: SignalBuffer
+    parent: RunInput,
+    actions: Sequence[Action],
+    at_once: int,
+    wait_until: Callable[[Callable[[], bool]], Awaitable[None]],
 ) -> list[Outcome]:
     """Run branches until all have ended or one fails. No child is left open, however this ends."""
     waiting = list(reversed(actions))
@@ -24,7 +27,7 @@ async def run_branches(
             while waiting and len(children) < at_once:
                 action = waiting.pop()
                 children[action.step] = asyncio.create_task(_run_branch(parent, action))
-            await signals.wait_until(lambda: any(child.done() for child in children.values()))
+            await wait_until(lambda: any(child.done() for child in children.values()))
             ended |= {step: children.pop(step).result() for step in list(children) if children[step].done()}
     except Interrupted:
         await cancel_and_wait(list(children.values()))

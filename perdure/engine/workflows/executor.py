@@ -1,12 +1,16 @@
 """Executes the actions that a strategy or a model asks for: activities, questions, timers and branches."""
 
 import asyncio
+from collections.abc import Sequence
 from itertools import groupby
+
+from temporalio import workflow
 
 from perdure.engine.payloads import (
     Action,
     CheckResult,
     NextActions,
+    OpenTurn,
     Outcome,
     Question,
     RunInput,
@@ -16,30 +20,48 @@ from perdure.engine.payloads import (
 )
 from perdure.engine.workflows.activity_calls import ActivityCaller, WasReset
 from perdure.engine.workflows.branches import run_branches
+from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.signal_buffer import SignalBuffer
 from perdure.engine.workflows.waits import Waits
 
 
 class ActionExecutor:
     def __init__(
-        self, input: RunInput, signals: SignalBuffer, waits: Waits, activities: ActivityCaller
+        self,
+        input: RunInput,
+        signals: SignalBuffer,
+        waits: Waits,
+        activities: ActivityCaller,
+        branches: RootBranches,
     ) -> None:
         self._input = input
         self._signals = signals
         self._waits = waits
         self._activities = activities
+        self._branches = branches
 
     async def perform(self, plan: NextActions) -> tuple[Outcome, ...]:
+        return await self._perform(plan, [], None)
+
+    async def rejoin(self, turn: OpenTurn) -> tuple[Outcome, ...]:
+        """Finish the actions of a turn that an earlier execution began."""
+        self._activities.owner = turn.owner
+        try:
+            return await self._perform(turn.plan, list(turn.outcomes), turn.storage)
+        finally:
+            self._activities.owner = None
+
+    async def _perform(
+        self, plan: NextActions, outcomes: list[Outcome], storage: str | None
+    ) -> tuple[Outcome, ...]:
         """Adjacent reads run together, and so do adjacent branches. The rest runs in order, up to a failure.
 
         Local reads run in order too, because the SDK may replay concurrent local activities wrongly.
         """
-        outcomes: list[Outcome] = []
-        storage = None
         for _, group in groupby(plan.actions, lambda a: a.kind if a.kind in ("read", "branch") else a.step):
             actions = list(group)
             if actions[0].kind == "branch":
-                outcomes += await run_branches(self._input, actions, plan.at_once, self._signals)
+                outcomes += await self._run_branches(actions, plan, outcomes, storage)
                 if any(outcome.kind == "reset" for outcome in outcomes):
                     raise WasReset
             else:
@@ -53,6 +75,21 @@ class ActionExecutor:
             if any(outcome.failed for outcome in outcomes):
                 break
         return tuple(outcomes)
+
+    async def _run_branches(
+        self, actions: Sequence[Action], plan: NextActions, outcomes: Sequence[Outcome], storage: str | None
+    ) -> list[Outcome]:
+        # A branch's history hardly grows while it waits for its own, since their waits go to the root.
+        if self._input.root or not workflow.patched("branch-group"):
+            return await run_branches(self._input, actions, plan.at_once, self._signals.wait_until)
+        later = plan.actions[plan.actions.index(actions[-1]) + 1 :]
+        turn = OpenTurn(
+            plan=plan.model_copy(update={"actions": (actions[0], *later)}),
+            outcomes=tuple(outcomes),
+            storage=storage,
+            owner=self._activities.owner or workflow.info().run_id,
+        )
+        return await self._branches.run(actions, turn)
 
     async def execute(self, action: Action, state: State) -> Outcome:
         if action.kind == "sleep":

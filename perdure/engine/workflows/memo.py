@@ -20,6 +20,10 @@ class MemoPublisher:
         self._previews = previews
         self._memo = Memo.model_validate(workflow.memo())
 
+    def restore_details(self) -> None:
+        """Continue-as-new keeps the memo, but not the details."""
+        workflow.set_current_details(_details(self._memo))
+
     def publish(self, waits: Sequence[Wait], unread: Sequence[str]) -> None:
         pause = next((wait.reason for wait in waits if wait.reason), None)
         questions = [wait.question for wait in waits if wait.question][:SHOWN]

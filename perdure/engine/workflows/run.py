@@ -1,7 +1,7 @@
 """The workflow of every run and branch. It is dynamic, so Temporal shows the agent's name as its type."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.engine.payloads import (
     ENDINGS,
     NextActions,
+    OpenTurn,
     Outcome,
     RunInput,
     Status,
@@ -21,7 +22,8 @@ from perdure.engine.payloads import (
 )
 from perdure.engine.workflows.activity_calls import ActivityCaller, WasReset
 from perdure.engine.workflows.executor import ActionExecutor
-from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer
+from perdure.engine.workflows.root_branches import RootBranches
+from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer, shielded
 from perdure.engine.workflows.signals import dispatch, named_signal
 from perdure.engine.workflows.waits import BranchWaits, Waits
 
@@ -42,7 +44,10 @@ class RunWorkflow:
         self.signals = SignalBuffer(input)
         self.waits = (BranchWaits if input.root else Waits)(input, self.signals)
         self.activities = ActivityCaller(input, self.signals, self.waits)
-        self.executor = ActionExecutor(input, self.signals, self.waits, self.activities)
+        self.branches = RootBranches(input, self.signals, self.waits, self.snapshot)
+        self.executor = ActionExecutor(input, self.signals, self.waits, self.activities, self.branches)
+        self.first_step = input.step + 1  # of the current turn
+        self.messages: tuple[str, ...] = ()  # that the current turn took from the inbox
         self.signalled_at = 0  # the history's length at the last signal
 
     @workflow.run
@@ -50,12 +55,7 @@ class RunWorkflow:
         self.begin_stopping(self.stopping)
         if self.input.deadline:
             asyncio.create_task(self.fail_at(self.input.deadline))  # noqa: RUF006 - the workflow holds its tasks
-        # Temporal cancels this task to cancel the run. The loop is shielded, and sees a stop request.
-        loop = asyncio.create_task(self.loop())
-        while not loop.done():
-            with suppress(asyncio.CancelledError):
-                await workflow.wait_condition(loop.done)
-        request = loop.result()
+        request = await shielded(self.loop())
         if self.input.root:
             if request.kind != "cancel":
                 return request.outcome or Outcome(kind="reset")
@@ -69,6 +69,10 @@ class RunWorkflow:
 
     async def loop(self) -> StopRequest:
         """Take turns until a stop request ends the run. Returns that request."""
+        if turn := self.input.turn:
+            self.step, self.messages = turn.last_step, turn.messages
+            with suppress(Interrupted):
+                await self.finish_turn(turn.plan, self.executor.rejoin(turn))
         while True:
             await self.wait_for_pending_cancel()
             self.begin_stopping(self.signals.take_stop_request())
@@ -89,20 +93,27 @@ class RunWorkflow:
         input = self.activities.step_input(
             self.next_step(), self.state, outcomes=self.outcomes, messages=messages
         )
-        first_step, taken = self.step, 0
+        self.first_step = self.step
         try:
             name = f"model:{progress.node}" if progress else "route"
             plan = await self.activities.call(name, input, NextActions)
             if plan.needs_screening:
                 plan = await self.activities.call("screen", input, NextActions)
-            taken = len(messages)
-            del self.signals.inbox[:taken], self.signals.held[:]
-            self.waits.publish()
-            self.step += len(plan.actions)
-            self.outcomes, self.state = await self.executor.perform(plan), plan.state
         except WasReset:
-            self.signals.inbox[:0] = messages[:taken]
-            self.stopping = StopRequest(kind="reset", since=first_step)
+            self.stopping = StopRequest(kind="reset", since=self.first_step)
+            return
+        self.messages = messages
+        del self.signals.inbox[: len(messages)], self.signals.held[:]
+        self.waits.publish()
+        self.step += len(plan.actions)
+        await self.finish_turn(plan, self.executor.perform(plan))
+
+    async def finish_turn(self, plan: NextActions, actions: Awaitable[tuple[Outcome, ...]]) -> None:
+        try:
+            self.outcomes, self.state = await actions, plan.state
+        except WasReset:
+            self.signals.inbox[:0] = self.messages
+            self.stopping = StopRequest(kind="reset", since=self.first_step)
             return
         finally:
             self.waits.withdraw_all()  # a branch that was terminated leaves its wait open
@@ -161,10 +172,12 @@ class RunWorkflow:
         if self.is_history_long() and self.signalled_at == workflow.info().get_current_history_length():
             await workflow.sleep(0.001)
 
-    def snapshot(self) -> RunInput:
+    def snapshot(self, turn: OpenTurn | None = None) -> RunInput:
         """The input with which a new execution continues this one."""
-        progress = {"state": self.state, "step": self.step, "outcomes": self.outcomes, "order": self.stopping}
-        return self.input.model_copy(update={**progress, **self.signals.snapshot()})
+        step = self.first_step - 1 if turn else self.step
+        turn = turn and turn.model_copy(update={"last_step": self.step, "messages": self.messages})
+        progress = {"state": self.state, "step": step, "outcomes": self.outcomes, "order": self.stopping}
+        return self.input.model_copy(update={**progress, "turn": turn, **self.signals.snapshot()})
 
     async def fail_at(self, deadline: datetime) -> None:
         await workflow.sleep(max((deadline - workflow.now()).total_seconds(), 0.001), summary="time budget")
@@ -174,7 +187,7 @@ class RunWorkflow:
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         self.signalled_at = workflow.info().get_current_history_length()
-        dispatch(self.signals, self.waits, name, args)
+        dispatch(self.signals, self.waits, self.branches, name, args)
 
     reply = named_signal("reply", "Answer the open question. The run's details say what to send.")
     resume = named_signal("resume", "Let a paused run try again.")

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from temporalio import workflow
 
 from perdure.engine.payloads import RunInput, StopRequest
+
+T = TypeVar("T")
 
 SEEN_IDS = 2000
 BUFFER_BYTES = 1_000_000  # the buffer must fit in a payload, which may have 2 MB
@@ -16,6 +19,15 @@ OVERFLOW = "More was sent than a run can hold unread. The rest is in Temporal's 
 
 class Interrupted(Exception):
     """A stop request has arrived, so the current work ends."""
+
+
+async def shielded(work: Coroutine[Any, Any, T]) -> T:
+    """Temporal cancels a workflow by cancelling its main task. `work` goes on, and can stop in good order."""
+    task = asyncio.create_task(work)
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await workflow.wait_condition(task.done)
+    return task.result()
 
 
 class SignalBuffer:

@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.engine.payloads import ReplySignal, StopRequest, Wait, WaitResult
+from perdure.engine.payloads import GroupResult, ReplySignal, StopRequest, Wait, WaitResult
+from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.signal_buffer import SignalBuffer
 from perdure.engine.workflows.waits import Waits
 
@@ -27,7 +28,9 @@ def named_signal(name: str, description: str) -> Callable[..., None]:
     return workflow.signal(name=name, description=description)(handler)
 
 
-def dispatch(signals: SignalBuffer, waits: Waits, name: str, args: Sequence[RawValue]) -> None:
+def dispatch(
+    signals: SignalBuffer, waits: Waits, branches: RootBranches, name: str, args: Sequence[RawValue]
+) -> None:
     def read(kind: type[T]) -> T:
         (only,) = args
         return workflow.payload_converter().from_payload(only.payload, kind)
@@ -49,6 +52,10 @@ def dispatch(signals: SignalBuffer, waits: Waits, name: str, args: Sequence[RawV
                 waits.withdraw(read(str))
             case "perdure.answer":
                 waits.end(read(WaitResult))
+            case "perdure.joined":
+                branches.joined(read(GroupResult))
+            case "perdure.watching":
+                branches.watched_by(read(str))
             case _:
                 raise LookupError(name)
     except (LookupError, RuntimeError, TypeError, ValueError):

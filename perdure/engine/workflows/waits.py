@@ -5,7 +5,7 @@ The root holds every open wait, including those of its branches, because signals
 
 import asyncio
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from temporalio import workflow
@@ -17,6 +17,8 @@ from perdure.engine.workflows.options import as_code
 from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer
 
 FOR_EVER = 99 * 365 * 86_400
+SENT_AT_ONCE = 10  # results, so that long answers cannot make a workflow task too large for Temporal
+KEPT_WHOLE, SHORT = 50, 80  # continue-as-new keeps so many waits whole, and so many characters of the others
 
 
 class Mark(NamedTuple):
@@ -30,16 +32,26 @@ class Waits:
     def __init__(self, input: RunInput, signals: SignalBuffer) -> None:
         self.memo = MemoPublisher(input.previews)
         self._signals = signals
-        self._open: dict[str, Wait] = {}
-        self._results: dict[str, WaitResult] = {}
+        turn = input.turn
+        self._restored = turn.waits if turn else ()
+        self._relayed = {wait.id: wait for wait in self._restored}  # until the branch is sent the result
+        self._results = {result.id: result for result in turn.results} if turn else {}
+        self._open = {wait.id: wait for wait in self._restored if wait.id not in self._results}
         self._resumes = 0
+        self._resumed_at = turn.resumed_at if turn else None
+        self._publishing: asyncio.Task[None] | None = None
+        self.has_group = turn is not None  # whether `RootBranches` has branches open
+        self.holds_results = False  # from their branches, while the root prepares to continue-as-new
+        self.sending = 0  # results on their way to branches
 
     # Waiting
 
     async def wait(self, wait: Wait) -> WaitResult:
         """Open a wait, and return its result when it ends. Raises `Interrupted` on a stop request."""
         self._open[wait.id] = wait
-        return await self._result_of(wait)
+        # There is a timer even with no timeout, because the Web UI's timeline shows timers.
+        await self._until_ended(wait, wait.timeout or FOR_EVER)
+        return self._take_result(wait)
 
     def mark(self) -> Mark:
         return Mark(self._resumes, workflow.now())
@@ -47,12 +59,10 @@ class Waits:
     async def pause(self, step: str, reason: str, since: Mark) -> None:
         """Wait for a `resume`, unless one has arrived since the mark."""
         if self._resumes == since.resumes:
-            await self.wait(Wait(id=f"p{step}", reason=reason))
+            await self.wait(Wait(id=f"p{step}", reason=reason, since=since.time))
 
-    async def _result_of(self, wait: Wait) -> WaitResult:
+    async def _until_ended(self, wait: Wait, timeout: float | None) -> None:
         self.publish()
-        # There is a timer even with no timeout, because the Web UI's timeline shows timers.
-        timeout = wait.timeout or FOR_EVER
         summary = as_code(f"asks: {wait.question.text}" if wait.question else f"paused: {wait.reason}")
         # Not `finally`: that would also run when a stopped worker's coroutine is collected, in any workflow.
         try:
@@ -61,6 +71,8 @@ class Waits:
             self.withdraw(wait.id)
             raise
         self.withdraw(wait.id)
+
+    def _take_result(self, wait: Wait) -> WaitResult:
         return self._results.pop(wait.id, WaitResult(id=wait.id))
 
     # Ending a wait
@@ -75,6 +87,7 @@ class Waits:
 
     def withdraw_all(self) -> None:
         self._open.clear()
+        self._relayed.clear()
 
     def reply(self, reply: ReplySignal) -> None:
         """Answer a question with a reply, or buffer the reply as a message."""
@@ -93,6 +106,7 @@ class Waits:
 
     def resume(self, *, by_person: bool) -> None:
         self._resumes += 1
+        self._resumed_at = workflow.now()
         for wait in list(self._open.values()):
             if wait.kind == "pause" or (wait.kind == "consent" and by_person):
                 self.end(WaitResult(id=wait.id))
@@ -102,16 +116,59 @@ class Waits:
 
     def relay(self, wait: Wait) -> None:
         """Wait on a branch's behalf, and send it the result."""
-        self._open[wait.id] = wait
-        asyncio.create_task(self._relay(wait))  # noqa: RUF006 - the workflow's event loop holds its tasks
+        if wait.timeout:
+            wait = wait.model_copy(update={"deadline": workflow.now() + timedelta(seconds=wait.timeout)})
+        self._relayed[wait.id] = wait
+        # The `resume` for a pause can reach the root before the pause does.
+        is_resumed = wait.since and self._resumed_at and self._resumed_at >= wait.since
+        if not (is_resumed and workflow.patched("resume-before-pause")):
+            self._open[wait.id] = wait
+        asyncio.create_task(self._relay(wait, wait.timeout or FOR_EVER))  # noqa: RUF006 - the workflow holds it
 
-    async def _relay(self, wait: Wait) -> None:
-        with suppress(Interrupted, FailureError):
-            result = await self._result_of(wait)
-            await workflow.get_external_workflow_handle(wait.branch or "").signal("perdure.answer", result)
-            self._signals.mark_used(result.text or "")
+    def relay_restored(self) -> None:
+        """Go on with the waits that an earlier execution left."""
+        self.memo.restore_details()
+        for wait in self._restored:
+            left = max((wait.deadline - workflow.now()).total_seconds(), 0.001) if wait.deadline else None
+            asyncio.create_task(self._relay(wait, left))  # noqa: RUF006 - the workflow holds its tasks
+
+    async def _relay(self, wait: Wait, timeout: float | None) -> None:
+        with suppress(Interrupted):
+            await self._until_ended(wait, timeout)
+            while self.has_group and (self.holds_results or self.sending >= SENT_AT_ONCE):
+                await workflow.wait_condition(lambda: not self.holds_results and self.sending < SENT_AT_ONCE)
+            result = self._take_result(wait)
+            self._relayed.pop(wait.id, None)
+            self.sending += 1
+            with suppress(FailureError):
+                branch = workflow.get_external_workflow_handle(wait.branch or "")
+                await branch.signal("perdure.answer", result)
+                self._signals.mark_used(result.text or "")
+            self.sending -= 1
+
+    def snapshot(self) -> dict[str, object]:
+        """The fields of `OpenTurn` that restore these waits after continue-as-new."""
+        waits = list(self._relayed.values())
+        ended = [wait.id for wait in waits if wait.id not in self._open]
+        return {
+            "waits": (*waits[:KEPT_WHOLE], *map(_shortened, waits[KEPT_WHOLE:])),
+            "results": tuple(self._results.get(id, WaitResult(id=id)) for id in ended),
+            "resumed_at": self._resumed_at,
+        }
+
+    # The memo
 
     def publish(self) -> None:
+        if not self.has_group:
+            self.publish_now()
+        elif self._publishing is None or self._publishing.done():
+            # One workflow task may bring hundreds of signals, and each memo may hold 20 long questions.
+            self._publishing = asyncio.create_task(self._publish_soon())
+
+    async def _publish_soon(self) -> None:
+        self.publish_now()
+
+    def publish_now(self) -> None:
         self.memo.publish(list(self._open.values()), self._signals.unread + self._signals.inbox)
 
 
@@ -128,9 +185,20 @@ class BranchWaits(Waits):
         try:
             await self._signals.wait_until(lambda: wait.id in self._results)
         except Interrupted:
-            await self._root.signal("perdure.withdraw", wait.id)
+            with suppress(FailureError):  # the root has been terminated
+                await self._root.signal("perdure.withdraw", wait.id)
             raise
         return self._results.pop(wait.id)
 
     def publish(self) -> None:
         """Only the root has a memo."""
+
+
+def _shortened(wait: Wait) -> Wait:
+    """Only the Web UI shows a question's preview. Clients read its whole text from the store."""
+
+    def cut(text: str) -> str:
+        return text if len(text) <= SHORT else f"{text[:SHORT]}…"
+
+    question = wait.question and wait.question.model_copy(update={"text": cut(wait.question.text)})
+    return wait.model_copy(update={"question": question, "reason": wait.reason and cut(wait.reason)})
