@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import mimetypes
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 __all__ = [
     "AssistantMessage", "Attachment", "Message", "Native", "ToolCall", "ToolResult", "ToolSpec", "Usage",
@@ -31,6 +32,16 @@ class Attachment(Frozen):
     data: str = Field(repr=False)
     name: str = "attachment"
 
+    @field_validator("data", mode="before")
+    @classmethod
+    def _refuse_raw_bytes(cls, data: object) -> object:
+        if isinstance(data, bytes | bytearray) and not re.fullmatch(rb"[A-Za-z0-9+/=\r\n]*", data):
+            raise ValueError(
+                "data takes base64 text, not a file's bytes. "
+                "Pass base64.b64encode(data).decode(), or use Attachment.from_file(path)"
+            )
+        return data
+
     @classmethod
     def from_file(cls, path: str | Path) -> Attachment:
         file = Path(path)
@@ -43,6 +54,10 @@ class Attachment(Frozen):
             if len(data := stream.read(ATTACHMENT_LIMIT + 1)) > ATTACHMENT_LIMIT:
                 raise ValueError(f"{file.name} is past the limit of {ATTACHMENT_LIMIT:,} bytes.")
         return cls(media_type=media_type, data=base64.b64encode(data).decode(), name=file.name)
+
+
+class AttachmentData(dict[str, JsonValue]):
+    """An attachment's fields, where a result must be plain JSON. Its class tells it from any other dict."""
 
 
 class ToolCall(Frozen):

@@ -1,5 +1,9 @@
 """Perdure's own settings. Temporal and the model providers read their usual variables themselves."""
 
+import logging
+import os
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -9,6 +13,14 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from perdure.errors import SetupError
 from perdure.text import explain
+
+PREFIX = "PERDURE_"
+# The variables that are read elsewhere than in `Settings`.
+OTHER_VARIABLES = (
+    "MODEL_FAST", "MODEL_SMART", "MODEL_REASONING", "MAX_REQUESTS", "MODERATION", "EMBEDDINGS", "CACHE",
+    "COMMAND", "JWT_SECRET", "JWT_JWKS_URL", "JWT_AUDIENCE", "JWT_ISSUER", "HTTP_BODY", "HTTP_RATE",
+    "HTTP_STREAMS",
+)  # fmt: skip
 
 
 def load_env_file() -> None:
@@ -30,6 +42,9 @@ class Variables(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
+        for name in os.environ:
+            if name.upper().startswith(PREFIX):
+                _warn_if_misspelt(name)
         try:
             return cls()
         except ValidationError as error:
@@ -59,3 +74,15 @@ class Settings(Variables):
     @property
     def store_url(self) -> str:
         return self.database_url or f"sqlite:///{self.home.resolve() / 'store.db'}"
+
+
+@cache
+def _warn_if_misspelt(variable: str) -> None:
+    """A name that is near no setting is left alone: Kubernetes makes several for a service called perdure."""
+    name = variable.upper().removeprefix(PREFIX)
+    known = [*map(str.upper, Settings.model_fields), *OTHER_VARIABLES]
+    if name not in known and not name.startswith("MAX_REQUESTS_"):
+        for nearest in get_close_matches(name, known, 1, cutoff=0.65):
+            logging.getLogger("perdure").warning(
+                "%s is not a setting, and is ignored. Did you mean %s%s?", variable, PREFIX, nearest
+            )

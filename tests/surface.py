@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from tests.annotations import annotations, is_within
+
 ROOT = Path(__file__).parent.parent
 SNAPSHOT = Path(__file__).with_name("public.txt")
 REFRESH = "python -m tests.surface"
@@ -66,7 +68,9 @@ def python_facts():
             yield from member_facts(path, value, listed[path])
             members = members + [member for base in bases for member in listed[base].members]
         if listed[path].is_callable:
-            yield from parameter_facts(path, constructor(value, members))
+            found = constructor(value, members)
+            yield from parameter_facts(path, found)
+            yield from type_facts(path, value, found)
 
 
 def literal_facts(path, annotation):
@@ -92,6 +96,7 @@ def member_facts(path, cls, entry):
             need = f", {REQUIRED}" if name in abstract else ""
             yield f"{path}.{name}", f"{'async ' * is_awaited}method{need}"
             yield from parameter_facts(f"{path}.{name}", parameters(member))
+            yield from type_facts(f"{path}.{name}", member, parameters(member))
         elif name in fields(cls) or name in assigned or hasattr(cls, name):
             yield f"{path}.{name}", "attribute"
             if issubclass(cls, BaseModel) and name in cls.model_fields:
@@ -99,7 +104,7 @@ def member_facts(path, cls, entry):
 
 
 def names_in(cls):
-    code = getattr(vars(cls).get("__init__"), "__code__", None)
+    code = getattr(inspect.unwrap(vars(cls).get("__init__")), "__code__", None)
     return (*inspect.get_annotations(cls), *(code.co_names if code else ()))
 
 
@@ -151,6 +156,15 @@ def default(value):
 
 def parameter_facts(path, found):
     return ((f"{path}({name})", ", ".join(fact)) for name, fact in found.items())
+
+
+def type_facts(path, value, public):
+    """The annotations of its public parameters, and of what it returns."""
+    for name, text in annotations(value).items():
+        if name == "return":
+            yield f"{path} returns", text
+        elif name in public:
+            yield f"{path}({name}) takes", text
 
 
 def commands(app=None, path="perdure"):
@@ -243,14 +257,28 @@ def pinned():
     return dict(line.split(": ", 1) for line in SNAPSHOT.read_text().splitlines())
 
 
+def has_keywords(facts, path):
+    """Then its `**` only passed those on, and each has a fact of its own."""
+    return any(name.startswith(f"{path}(") and fact.startswith("keyword") for name, fact in facts.items())
+
+
+def is_compatible(name, was, now):
+    if name.endswith(" takes"):
+        return is_within(was, now)
+    if name.endswith(" returns"):
+        return is_within(was, now) or is_within(now, was)
+    if was.endswith(", optional"):  # its default may become known
+        return now.startswith(was.replace("optional", "default "))
+    return was.endswith(REQUIRED) and now.startswith(was.removesuffix(REQUIRED))
+
+
 def breaks(old, new):
     """The changes that would break someone who relies on the `old` facts."""
     for name, was in old.items():
         if name not in new:
-            yield f"{name} is gone"
-        elif new[name] != was and not (
-            was.endswith(REQUIRED) and new[name].startswith(was[: -len(REQUIRED)])
-        ):
+            if not (name.endswith("(**)") and has_keywords(old, name.removesuffix("(**)"))):
+                yield f"{name} is gone"
+        elif new[name] != was and not is_compatible(name, was, new[name]):
             yield f"{name} was '{was}', and is now '{new[name]}'"
     for name in new.keys() - old.keys():
         owner = name.partition("(")[0] if "(" in name else name.rpartition(".")[0]

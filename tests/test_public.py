@@ -55,6 +55,23 @@ def test_a_change_is_a_break_only_if_an_old_call_could_notice(changed, is_break)
     assert any(surface.breaks(facts_of(lambda a, b=1, *, c: None), facts_of(changed))) == is_break
 
 
+@pytest.mark.parametrize(
+    ("was", "now", "is_break"),
+    [
+        ("str", "str | Callable[..., str] | None", False),
+        ("Sequence[int]", "Iterable[float | str]", False),
+        ("Literal['a']", "Literal['a', 'b']", False),
+        ("Optional[int]", "int | None", False),
+        ("Run[Out]", "Any", False),
+        ("str | None", "str", True),
+        ("Iterable[int]", "list[int]", True),
+        ("Any", "int", True),
+    ],
+)
+def test_an_annotation_may_be_widened_but_not_narrowed(was, now, is_break):
+    assert any(surface.breaks({"f(a) takes": was}, {"f(a) takes": now})) == is_break
+
+
 def test_the_reference_lists_each_public_name_and_no_other():
     values, listed = surface.exported(), surface.reference()
     repeated = re.findall(r"`(\w+)`", page("api.md").partition("also has these")[2].partition("\n\n")[0])

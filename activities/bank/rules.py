@@ -98,8 +98,13 @@ def verify(turn: Turn) -> dict[str, Any]:
 def _plan(turn: Turn) -> Answer | Write:
     said = _tidy(turn.request)
     if len(said) <= LONGEST_ORDER and (order := _TRANSFER.fullmatch(said)):
+        if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", amount := order["amount"]):
+            return Answer(
+                f"Nothing was sent: the dot in ${amount} could mark thousands or cents. "
+                f"Write ${amount.replace('.', '')}, or give two decimals."
+            )
         name = " ".join(filter(None, order.group("first", "last")))
-        return _transfer(turn, Decimal(order["amount"].replace(",", "")), name)
+        return _transfer(turn, Decimal(amount.replace(",", "")), name)
     if _DUPLICATE.search(said) and _CHARGE.search(said) and not _DENIAL.search(said):
         return _duplicate(turn, said)
     if _WHY.fullmatch(said):

@@ -6,19 +6,20 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Generic, Never, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 from perdure.agents.middleware import Gate, Middleware, as_middleware
 from perdure.agents.nodes import Node
+from perdure.agents.options import check_kinds, known_options
 from perdure.agents.strategy import Fanout, Visit
-from perdure.agents.subtasks import AgentTool, ModelCall, Models
+from perdure.agents.subtasks import AgentTool, ModelCall, Models, Options, as_models
 from perdure.agents.tool_identity import WriteTools
 from perdure.agents.tools import Duration, Tools, seconds
 from perdure.errors import DefinitionError
 from perdure.events import Hook
 from perdure.memory.policy import Memory
 from perdure.memory.tool_calls import Retell, retell
-from perdure.models.base import Model, ModelParams
+from perdure.models.base import ModelParams
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -54,6 +55,7 @@ class Agent(Generic[In, Out]):
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
         middleware: Iterable[Middleware] = ...,
     ) -> None: ...  # fmt: skip
+    @known_options
     def __init__(
         self,
         name: str,
@@ -75,7 +77,6 @@ class Agent(Generic[In, Out]):
         recall: Gate | None = None,
         hooks: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
-        **unknown: Never,
     ) -> None:
         """
         Args:
@@ -89,25 +90,27 @@ class Agent(Generic[In, Out]):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
         if strategy and tools:
             raise DefinitionError(f"{name} has a strategy, so its tools belong on the strategy's subtasks.")
-        if unknown:
-            raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
-        for option, value, kind in (
-            ("budget", budget, Budget),
-            ("memory", memory, Memory),
-            ("moderation", moderation, Gate),
-            ("recall", recall, Gate),
-        ):
-            if value is not None and not isinstance(value, kind):
-                raise DefinitionError(
-                    f"{name}: {option}= takes a {kind.__name__}, not {type(value).__name__}."
-                )
+        check_kinds(
+            name,
+            description=(description, str),
+            instructions=(instructions, str),
+            max_steps=(max_steps, int),
+            max_depth=(max_depth, int),
+            budget=(budget, Budget),
+            memory=(memory, Memory),
+            moderation=(moderation, Gate),
+            recall=(recall, Gate),
+        )
+        self.hooks = tuple(hooks) if isinstance(hooks, Iterable) else ()
+        if (hooks and not isinstance(hooks, Iterable)) or not all(map(callable, self.hooks)):
+            raise DefinitionError(f"{name}: hooks= takes a list of functions.")
         self.name = name
-        self.strategy: Node[In, Out] = strategy or ModelCall(_as_given, str, name=name, tools=tools)
+        self.strategy: Node[In, Out] = strategy or ModelCall(_as_given, str, Options(name, tools=tools))
         if not isinstance(self.strategy, Node):
             raise DefinitionError(f"{name}: its strategy is not a graph or a node. Mark it with @strategy.")
         self.description = description
-        self.instructions = instructions
-        self.models = (model,) if isinstance(model, str | Model) else tuple(model)
+        self.instructions = instructions or ""
+        self.models = as_models(model, name)
         self.params = ModelParams.model_validate(params or {})
         self.max_steps = max_steps
         self.max_depth = max_depth
@@ -117,7 +120,6 @@ class Agent(Generic[In, Out]):
         self.memory = memory or Memory()
         self.retell = retell
         self.cache = None if cache is None else seconds(cache)
-        self.hooks = hooks
         self.middleware = (*as_middleware(middleware, name), *filter(None, (moderation, recall)))
         nodes = list(self.strategy.walk())
         for node in nodes:

@@ -4,18 +4,30 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from decimal import Decimal
-from typing import Annotated, Any, Never
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PydanticUserError,
+    ValidationError,
+    create_model,
+)
+from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
+from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.functions import Function
-from perdure.agents.values import must_survive
+from perdure.agents.patches import Patch, is_record
+from perdure.agents.values import ValueType, unwrap, wrap
 from perdure.errors import DefinitionError
 from perdure.messages import ToolSpec
+from perdure.models.parsing import UnreadableReply, read_json
+from perdure.models.schemas import SchemaForModels
 from perdure.text import explain
 
 
@@ -24,87 +36,141 @@ class BadArguments(ValueError):
 
 
 class Arguments(ABC):
+    """Stored arguments map each parameter's name to its stored value. `values.shown` renders them."""
+
     schema: dict[str, Any]
+    model: type[BaseModel] | None = None  # if pydantic validates them
 
     @abstractmethod
     def parse(self, text: str) -> dict[str, JsonValue]:
-        """Check what a model wrote, and give the exact arguments to store. Raises `BadArguments`."""
+        """Validate what a model wrote, and give the arguments to store. Raises `BadArguments`."""
 
     def check(self, values: Mapping[str, Any]) -> dict[str, JsonValue]:
-        """Like `parse`, for Python values."""
-        return self.parse(to_json(dict(values), round_trip=True).decode())
+        """Like `parse`, for Python values under their parameters' names."""
+        try:
+            text = to_json(dict(values)).decode()
+        except ValueError as error:
+            raise BadArguments(str(error)) from None
+        return self.parse(text)
 
     @abstractmethod
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
         """The stored arguments as the values to call the tool with."""
 
+    def offered(self, values: dict[str, Any]) -> dict[str, Any]:
+        """What the tool's function, its approval and its undo may take by name."""
+        return {"arguments": values} | values
+
 
 class TypedArguments(Arguments):
-    """Arguments that pydantic validates against type hints."""
+    """Arguments that pydantic validates against type hints. Defaults are stored too."""
 
     def __init__(self, function: Function, descriptions: dict[str, str]) -> None:
-        # Fields go by alias, since a parameter may be called `schema`, `json` or `_private`.
-        fields: dict[str, Any] = {}
-        for index, (name, parameter) in enumerate(function.parameters.items()):
-            described = [Field(description=descriptions[name])] if name in descriptions else []
-            hint = Annotated[(function.hint(name), *described, Field(alias=name))]  # type: ignore[valid-type]
-            fields[f"p{index}"] = (hint, ... if parameter.default is parameter.empty else parameter.default)
-        self._defaults = {name: parameter.default for name, parameter in function.parameters.items()}
-        try:
-            self._model: type[BaseModel] = create_model(
-                function.name, __config__=ConfigDict(extra="forbid"), **fields
-            )
-            self.schema = self._model.model_json_schema(schema_generator=Untitled)
-        except PydanticUserError as error:
-            raise DefinitionError(f"{function.name}: a parameter is not JSON data. {error.message}") from None
-        del self.schema["title"]
+        self._type = _Parameters(function, descriptions)
+        self.model = self._type.annotation
+        self.schema = self._type.schema
 
     def parse(self, text: str) -> dict[str, JsonValue]:
         try:
-            values = self._model.model_validate_json(exact(text))
+            text = read_json(text, self.schema)
+            valid = self._type.adapter.validate_json(text)
+            refuse_ambiguous(json.loads(text), valid)
+        except UnreadableReply as error:
+            raise BadArguments(str(error)) from None
         except ValidationError as error:
             raise BadArguments(explain(error)) from None
-        # What is stored is what a user approves, so the tool must get just that.
-        stored = self._dump(values)
-        again = self._validate(stored)
-        must_survive(
-            f"A parameter of {self._model.__name__}", values, again, is_same_data=self._dump(again) == stored
-        )
-        return stored
+        return self._dump(self._type.by_name(valid))
+
+    def check(self, values: Mapping[str, Any]) -> dict[str, JsonValue]:
+        try:
+            valid = self._type.validate(values)
+            refuse_ambiguous(dict(values), valid)
+        except ValidationError as error:
+            raise BadArguments(explain(error)) from None
+        return self._dump(valid)
 
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
-        return {name: value for name, (_, value) in zip(self._defaults, self._validate(stored), strict=True)}
+        envelopes = {name: unwrap(value) for name, value in stored.items()}
+        parts = {name: envelope["patch"] for name, envelope in envelopes.items() if "patch" in envelope}
+        data = {name: envelope["json"] for name, envelope in envelopes.items()}
+        return self._type.unpack({"json": data, "patch": {"parts": parts}})
 
-    def _dump(self, values: BaseModel) -> dict[str, JsonValue]:
-        data = values.model_dump(mode="json", round_trip=True, warnings=False)
-        return dict(zip(self._defaults, data.values(), strict=True))
-
-    def _validate(self, stored: dict[str, JsonValue]) -> BaseModel:
-        # A default need not fit its own hint, as in `limit: int = None`.
-        given = {name: value for name, value in stored.items() if value != self._defaults.get(name, ...)}
-        return self._model.model_validate(given, strict=False, by_name=True)
-
-
-def exact(text: str) -> str:
-    """A model's JSON, with quotes around numbers that a float would round, so that money keeps its digits."""
-
-    def number(digits: str) -> float | str:
-        return float(digits) if Decimal(repr(float(digits))) == Decimal(digits) else digits
-
-    def refuse(word: str) -> Never:
-        raise ValueError(f"{word} is not a number")
-
-    try:
-        return json.dumps(json.loads(text.strip() or "{}", parse_float=number, parse_constant=refuse))
-    except (ArithmeticError, RecursionError, ValueError) as error:
-        raise BadArguments(f"Invalid JSON: {error}") from None
+    def _dump(self, values: dict[str, Any]) -> dict[str, JsonValue]:
+        whole = self._type.pack_exactly(values)
+        shown, parts = whole.get("shown", whole["json"]), whole.get("patch", Patch()).get("parts", {})
+        return {
+            name: wrap({"json": data, "shown": shown[name], "patch": parts.get(name, {})})
+            for name, data in whole["json"].items()
+        }
 
 
-class Untitled(GenerateJsonSchema):
-    """Leaves out fields' titles, which repeat their names at a cost in tokens."""
+class _Parameters(ValueType[dict[str, Any]]):
+    """A function's parameters as one model, whose values go in and out as a dict by parameter name."""
 
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
+    def __init__(self, function: Function, descriptions: dict[str, str]) -> None:
+        self._function = function
+        # The names in the schema. A default of `Field(alias=...)` gives one that Python would not allow.
+        self._keys = {name: _alias(each.default) or name for name, each in function.parameters.items()}
+        # No field is named for its parameter, which may be called `schema`, `json` or `_private`.
+        fields = {f"#{n}": self._field(name, descriptions.get(name)) for n, name in enumerate(self._keys)}
+        try:
+            model = create_model(function.name, __config__=ConfigDict(extra="forbid"), **fields)
+            self.schema = model.model_json_schema(schema_generator=SchemaForModels)
+        except PydanticUserError as error:
+            raise DefinitionError(f"{function.name}: a parameter is not JSON data. {error.message}") from None
+        del self.schema["title"]
+        super().__init__(model, function.name)
+        self._fields = dict(zip(self._keys, fields, strict=True))
+        self._defaults = {name: model.model_fields[field].default for name, field in self._fields.items()}
+
+    def __str__(self) -> str:
+        return f"A parameter of {self._function.name}"
+
+    def _field(self, name: str, documented: str | None) -> Any:
+        hint, parameter = self._function.hint(name), self._function.parameters[name]
+        declared, key = FieldInfo.from_annotation(hint), self._keys[name]
+        marks = []
+        if notes := dict.fromkeys(filter(None, [documented or declared.description, *_notes(hint)])):
+            marks.append(Field(description=" ".join(notes)))
+        if (default := parameter.default) is not parameter.empty:
+            marks.append(default if isinstance(default, FieldInfo) else Field(default=default))
+        others = {name, _alias(declared) or name} - {*self._keys.values()}
+        marks.append(Field(alias=key, validation_alias=AliasChoices(key, *sorted(others)), exclude=False))
+        return Annotated[(hint, *marks)]
+
+    def by_name(self, model: BaseModel) -> dict[str, Any]:
+        return {name: getattr(model, field) for name, field in self._fields.items()}
+
+    def validate(self, value: Any) -> dict[str, Any]:
+        given = {
+            self._keys.get(name, name): item
+            for name, item in value.items()
+            if not self._is_default(name, item)
+        }
+        return self.by_name(self.adapter.validate_python(given, strict=False, by_name=True))
+
+    def _is_default(self, name: str, value: object) -> bool:
+        """A default is not validated, since it need not fit its own hint, as in `limit: int = None`."""
+        default = self._defaults.get(name, ...)
+        return type(value) is type(default) and not is_record(value) and repr(value) == repr(default)
+
+    def _serialize(self, value: dict[str, Any], *, round_trip: bool = True) -> Any:
+        model = self.annotation.model_construct(**{self._fields[name]: item for name, item in value.items()})
+        data = super()._serialize(model, round_trip=round_trip)
+        return {name: data[field] for name, field in self._fields.items()}
+
+
+def _alias(field: object) -> str | None:
+    alias = field.validation_alias if isinstance(field, FieldInfo) else None
+    alias = alias.choices[0] if isinstance(alias, AliasChoices) else alias
+    return alias if isinstance(alias, str) else None
+
+
+def _notes(hint: Any) -> Iterator[str]:
+    """The text in `Annotated[int, "text"]`, also inside a union or a list."""
+    yield from (note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str))
+    for inner in get_args(hint):
+        yield from _notes(inner)
 
 
 def tool_spec(name: str, description: str, schema: dict[str, Any]) -> ToolSpec:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
 from typing import Any, Protocol, TypeVar, overload
 
+from pydantic import JsonValue
+
+from perdure.agents.arguments import BadArguments
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.options import check_kinds, known_options
 from perdure.agents.tools import RETRIES, TIMEOUT, BaseTool, Duration, Tool, seconds
+from perdure.agents.values import ValueType, shown
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -35,6 +42,7 @@ class CodeNode(Node[I_contra, O_co]):
             output or self.function.hint("return"),
         )
         self.timeout = seconds(timeout)
+        check_kinds(self.name, retries=(retries, int))
         self.retries = retries
 
     def invoke(self, ctx: Context, input: Any) -> Any:
@@ -62,9 +70,23 @@ def node(function: Callable[[Context, In], Out], /) -> CodeNode[In, Out]: ...
 def node(function: Callable[[In], Out], /) -> CodeNode[In, Out]: ...
 @overload
 def node(*, name: str = ..., timeout: Duration = ..., retries: int = ...) -> NodeDecorator: ...
-def node(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a node of a function of one input, sync or async, which may take a `Context` first."""
-    return CodeNode(function, **options) if function else lambda function: CodeNode(function, **options)
+@known_options
+def node(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    input: Any = None,
+    output: Any = None,
+    timeout: Duration = TIMEOUT,
+    retries: int = RETRIES,
+) -> Any:
+    """Make a node of a function of one input, sync or async, which may take a `Context` first.
+
+    `input` and `output` are types to use in place of its hints.
+    """
+    make = partial(CodeNode, name=name, input=input, output=output, timeout=timeout, retries=retries)
+    return make if function is None else make(function)
 
 
 class Ask(Node[str, str]):
@@ -91,7 +113,15 @@ class ToolNode(Node[Mapping[str, Any], O_co]):
     def __init__(self, tool: Tool[..., O_co]) -> None: ...
     def __init__(self, tool: Tool[..., Any]) -> None:
         super().__init__(tool.name, dict[str, Any], tool.output.annotation)
+        self.input = ValueType(dict[str, Any], tool.name, may_hold=tool.arguments.model)
         self.tool = tool
+
+    def arguments(self, input: Mapping[str, Any]) -> dict[str, JsonValue]:
+        """The stored arguments of its call. Raises `BadArguments`."""
+        try:
+            return self.tool.arguments.check(input)
+        except BadArguments:  # a value may still fit as JSON, as a UUID fits `str`
+            return self.tool.arguments.parse(json.dumps(shown(self.input.dump(input))))
 
     def declared_tools(self) -> dict[str, BaseTool]:
         return {self.tool.name: self.tool}

@@ -1,24 +1,38 @@
 """Reading users' functions: their hints, their docstrings, and what to pass them."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from perdure.agents.context import Context
 from perdure.errors import DefinitionError
+
+# The part of a docstring that describes parameters, in each style.
+_PARAMETERS: dict[Literal["google", "numpy", "sphinx"], re.Pattern[str]] = {
+    "google": re.compile(r"(?im)^(args|arguments|params|parameters):.*(\n+[ \t].*)+\n*"),
+    "numpy": re.compile(r"(?im)^(args|arguments|params|parameters) *\n-+(\n(?!.+\n-{3,} *$).*)*\n?"),
+    "sphinx": re.compile(r"(?m)^:(param|parameter|arg|argument|key|keyword|type) .*(\n+[ \t].*)*\n?"),
+}
 
 
 class Function:
     """A user's function. Perdure supplies `self` and its `Context`; the other parameters are its own."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise DefinitionError(f"A function is needed here, not {type(function).__name__}.")
         self.call = function
         # What a partial has bound stays bound: a model neither sees nor overrides it.
         self._plain, bound = (
             (function.func, function.keywords) if isinstance(function, partial) else (function, {})
         )
-        self.name: str = getattr(self._plain, "__name__", type(function).__name__)
+        self.name: str = getattr(self._plain, "__name__", type(self._plain).__name__)
+        self._docstring = inspect.getdoc(self._plain) or ""
+        if _is_callable_object(self._plain):
+            self._plain = type(self._plain).__call__
+            self._docstring = inspect.cleandoc(self._plain.__doc__ or self._docstring)
         try:
             self.hints = get_type_hints(self._plain, localns=_local_names(self._plain), include_extras=True)
         except (NameError, TypeError) as error:
@@ -27,7 +41,7 @@ class Function:
         for parameter in parameters.values():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"{self.name}: parameter {parameter} cannot be passed by name.")
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = inspect.iscoroutinefunction(self._plain)
         self.is_method = "self" in parameters
         self.contexts = [name for name in parameters if self._is_context(name)]
         self.parameters = {n: p for n, p in parameters.items() if n != "self" and n not in self.contexts}
@@ -59,23 +73,25 @@ class Function:
         return self.call(**owner, **dict.fromkeys(self.contexts, ctx), **own)
 
     def documentation(self) -> tuple[str, dict[str, str]]:
-        """Its description and that of each parameter, from a Google, NumPy or Sphinx docstring."""
+        """Its docstring without the parameters, and the description of each parameter."""
         import griffe
 
-        text = inspect.getdoc(self._plain) or ""
-        styles: list[griffe.DocstringStyle] = ["google", "numpy", "sphinx"]
-        for style in styles:
-            sections = griffe.parse(griffe.Docstring(text), style, warnings=False)
+        for style, section in _PARAMETERS.items():
             described = {
                 parameter.name: parameter.description
-                for section in sections
-                if isinstance(section, griffe.DocstringSectionParameters)
-                for parameter in section.value
+                for part in griffe.parse(griffe.Docstring(self._docstring), style, warnings=False)
+                if isinstance(part, griffe.DocstringSectionParameters)
+                for parameter in part.value
             }
             if described:
-                prose = (s.value for s in sections if isinstance(s, griffe.DocstringSectionText))
-                return "\n\n".join(prose), described
-        return text, {}
+                return section.sub("", self._docstring).strip(), described
+        return self._docstring, {}
+
+
+def _is_callable_object(function: object) -> bool:
+    return inspect.isfunction(type(function).__call__) and not (
+        inspect.isclass(function) or hasattr(function, "__wrapped__")
+    )
 
 
 def _local_names(function: Callable[..., Any]) -> dict[str, Any]:

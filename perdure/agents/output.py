@@ -1,11 +1,15 @@
 """How a model hands over a subtask's output."""
 
+import json
 from typing import Any
 
 from pydantic import ValidationError, create_model
 
-from perdure.agents.arguments import BadArguments, Untitled, exact, tool_spec
+from perdure.agents.ambiguity import refuse_ambiguous
+from perdure.agents.arguments import BadArguments, tool_spec
 from perdure.agents.values import ValueType
+from perdure.models.parsing import UnreadableReply, read_json
+from perdure.models.schemas import SchemaForModels
 from perdure.text import explain
 
 
@@ -13,14 +17,14 @@ class OutputParser:
     """Providers take only objects, so a type without fields travels as the one field `result`."""
 
     def __init__(self, shape: ValueType[Any]) -> None:
-        schema = _unwrapped(shape.adapter.json_schema(schema_generator=Untitled))
+        schema = _unwrapped(shape.adapter.json_schema(schema_generator=SchemaForModels))
         self._boxed = "properties" not in schema
         self._adapter = shape.adapter
         if self._boxed:
             self._adapter = ValueType(
                 create_model("Result", result=(shape.annotation, ...)), "finish"
             ).adapter
-            schema = self._adapter.json_schema(schema_generator=Untitled)
+            schema = self._adapter.json_schema(schema_generator=SchemaForModels)
         self.schema = schema
         self.finish = tool_spec("finish", "End this task with its result. Call it alone.", schema)
 
@@ -30,7 +34,11 @@ class OutputParser:
 
     def parse(self, text: str) -> Any:
         try:
-            value = self._adapter.validate_json(exact(text))
+            text = read_json(text, self.schema, in_prose=True)
+            value = self._adapter.validate_json(text)
+            refuse_ambiguous(json.loads(text), value)
+        except UnreadableReply as error:
+            raise BadArguments(str(error)) from None
         except ValidationError as error:
             raise BadArguments(explain(error)) from None
         return value.result if self._boxed else value

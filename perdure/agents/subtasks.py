@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, overload
 
 from pydantic import Field
 
@@ -12,9 +12,10 @@ from perdure.agents.arguments import TypedArguments
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.options import check_kinds, known_options
 from perdure.agents.output import OutputParser
 from perdure.agents.strategy import Fanout
-from perdure.agents.tools import BaseTool, Tools, by_name
+from perdure.agents.tools import BaseTool, Tools, by_name, toolkits
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen, UserMessage
@@ -30,40 +31,56 @@ Models = str | Model | Sequence[str | Model]
 """Of several models, each takes over when the one before it keeps misbehaving."""
 
 
-class Options(TypedDict, total=False):
-    name: str
-    tools: Tools
-    model: Models
-    params: ModelParams | Mapping[str, Any]
-    instructions: str  # in place of the agent's
-    requires: Iterable[BaseTool | str]  # tools that must be called before the task may end
-    max_calls: Mapping[BaseTool, int] | Mapping[str, int]
-    validator: Callable[..., str | None]  # takes the output, and returns a complaint if it has one
-    examples: Sequence[Any]  # of good outputs
-    patience: int  # how many useless replies in a row are answered with a nudge
+PATIENCE = 5
+
+
+class Options(NamedTuple):
+    """What every kind of subtask takes. `subtask` describes each."""
+
+    name: str | None = None
+    input: Any = None
+    tools: Tools = ()
+    model: Models = ()
+    params: ModelParams | Mapping[str, Any] | None = None
+    instructions: str | None = None
+    requires: Iterable[BaseTool | str] = ()
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None
+    validator: Callable[..., str | None] | None = None
+    examples: Sequence[Any] = ()
+    patience: int = PATIENCE
+
+
+def as_models(model: Models, owner: str) -> tuple[str | Model, ...]:
+    models = tuple(model) if isinstance(model, Iterable) and not isinstance(model, str) else (model,)
+    if wrong := [type(each).__name__ for each in models if not isinstance(each, str | Model)]:
+        raise DefinitionError(
+            f"{owner}: model= takes a model's name or a Model of Perdure's, not {wrong[0]}."
+        )
+    return models
 
 
 class Subtask(Node[I_contra, O_co]):
-    def __init__(
-        self, prompt: Callable[..., Prompt], output: Any, *, input: Any = None, **options: Unpack[Options]
-    ) -> None:
+    def __init__(self, prompt: Callable[..., Prompt], output: Any, options: Options) -> None:
         self._prompt = Function(prompt)
         self._parameter = self._prompt.only_parameter()
-        name = options.get("name", self._prompt.name)
-        super().__init__(name, input or self._prompt.hint(self._parameter), output)
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
-        model = options.get("model", ())
-        self.models = (model,) if isinstance(model, str | Model) else tuple(model)
-        self.params = ModelParams.model_validate(options["params"]) if "params" in options else None
-        self.instructions = options.get("instructions")
-        self.requires = [_name(tool) for tool in options.get("requires", ())]
-        self.max_calls = {_name(tool): most for tool, most in options.get("max_calls", {}).items()}
-        self.patience = options.get("patience", 5)
+        name = options.name or self._prompt.name
+        super().__init__(name, options.input or self._prompt.hint(self._parameter), output)
+        check_kinds(
+            name,
+            instructions=(options.instructions, str),
+            patience=(options.patience, int),
+            max_calls=(options.max_calls, Mapping),
+        )
+        self.models = as_models(options.model, name)
+        self.params = None if options.params is None else ModelParams.model_validate(options.params)
+        self.instructions = options.instructions
+        self.requires = [_name(tool) for tool in options.requires]
+        self.max_calls = {_name(tool): most for tool, most in (options.max_calls or {}).items()}
+        self.patience = options.patience
         self.answer = OutputParser(self.output)
-        self._validator = Function(options["validator"]) if "validator" in options else None
-        self._examples = [self.answer.example(example) for example in options.get("examples", ())]
-        self._kits = [each if isinstance(each, Iterable) else [each] for each in options.get("tools", ())]
+        self._validator = None if options.validator is None else Function(options.validator)
+        self._examples = [self.answer.example(example) for example in options.examples]
+        self._kits = toolkits(options.tools, name)
         known = self.declared_tools()
         all_known = all(isinstance(kit, Sequence) for kit in self._kits)
         if all_known and (missing := {*self.requires, *self.max_calls} - known.keys()):
@@ -115,14 +132,12 @@ class Finding(Frozen):
 
 
 class Verification(Subtask[In, Verdict[In]]):
-    def __init__(
-        self, prompt: Callable[..., Prompt], *, input: Any = None, **options: Unpack[Options]
-    ) -> None:
-        super().__init__(prompt, Finding, input=input, **options)
+    def __init__(self, prompt: Callable[..., Prompt], options: Options) -> None:
+        super().__init__(prompt, Finding, options)
         self.output = ValueType(Verdict.__class_getitem__(self.input.annotation), self.name)
 
     def conclude(self, input: Any, answer: Any) -> Any:
-        return self.output.load({**dict(answer), "input": input})
+        return self.output.validate({**dict(answer), "input": input})
 
 
 class AgentTool(BaseTool):
@@ -150,19 +165,81 @@ class VerificationDecorator(Protocol):
     def __call__(self, prompt: Callable[[In], Prompt], /) -> Verification[In]: ...
 
 
-def subtask(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorator[Out]:
-    """Make a node of a function that returns a prompt. It ends when the model calls `finish`."""
-    return lambda prompt: Subtask[Any, Out](prompt, output, **options)
+@known_options
+def subtask(
+    *,
+    output: type[Out],
+    name: str | None = None,
+    input: Any = None,
+    tools: Tools = (),
+    model: Models = (),
+    params: ModelParams | Mapping[str, Any] | None = None,
+    instructions: str | None = None,
+    requires: Iterable[BaseTool | str] = (),
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
+    validator: Callable[..., str | None] | None = None,
+    examples: Sequence[Any] = (),
+    patience: int = PATIENCE,
+) -> SubtaskDecorator[Out]:
+    """Make a node of a function that returns a prompt. It ends when the model calls `finish`.
+
+    Args:
+        input: Its input's type, in place of the function's hint.
+        instructions: In place of the agent's.
+        requires: Tools that must be called before the task may end.
+        validator: Takes the output, and returns a complaint if it has one.
+        examples: Good outputs to show the model.
+        patience: How many useless replies in a row the model is asked to correct.
+    """
+    options = Options(
+        name, input, tools, model, params, instructions, requires, max_calls, validator, examples, patience
+    )
+    return lambda prompt: Subtask[Any, Out](prompt, output, options)
 
 
-def model_call(*, output: type[Out], **options: Unpack[Options]) -> SubtaskDecorator[Out]:
+@known_options
+def model_call(
+    *,
+    output: type[Out],
+    name: str | None = None,
+    input: Any = None,
+    tools: Tools = (),
+    model: Models = (),
+    params: ModelParams | Mapping[str, Any] | None = None,
+    instructions: str | None = None,
+    requires: Iterable[BaseTool | str] = (),
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
+    validator: Callable[..., str | None] | None = None,
+    examples: Sequence[Any] = (),
+    patience: int = PATIENCE,
+) -> SubtaskDecorator[Out]:
     """Like `subtask`, but the model's plain reply is the output. Without tools, that takes one call."""
-    return lambda prompt: ModelCall[Any, Out](prompt, output, **options)
+    options = Options(
+        name, input, tools, model, params, instructions, requires, max_calls, validator, examples, patience
+    )
+    return lambda prompt: ModelCall[Any, Out](prompt, output, options)
 
 
-def verification(**options: Unpack[Options]) -> VerificationDecorator:
+@known_options
+def verification(
+    *,
+    name: str | None = None,
+    input: Any = None,
+    tools: Tools = (),
+    model: Models = (),
+    params: ModelParams | Mapping[str, Any] | None = None,
+    instructions: str | None = None,
+    requires: Iterable[BaseTool | str] = (),
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
+    validator: Callable[..., str | None] | None = None,
+    examples: Sequence[Any] = (),
+    patience: int = PATIENCE,
+) -> VerificationDecorator:
     """Make a subtask that judges its input, and gives a `Verdict` that holds it."""
-    return lambda prompt: Verification(prompt, **options)
+    options = Options(
+        name, input, tools, model, params, instructions, requires, max_calls, validator, examples, patience
+    )
+    return lambda prompt: Verification(prompt, options)
 
 
 def _name(tool: BaseTool | str) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import copy
-import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from datetime import timedelta
+from functools import partial
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from pydantic import BaseModel
 
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
+from perdure.agents.options import check_kinds, known_options
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 
@@ -26,7 +29,12 @@ RETRIES = 2
 
 
 def seconds(duration: Duration) -> float:
-    amount = duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
+    try:
+        amount = duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
+    except (TypeError, ValueError):
+        raise DefinitionError(
+            f"A duration is a timedelta or a number of seconds, not {duration!r}."
+        ) from None
     if not 0 < amount < 100 * 365 * 86_400:
         raise DefinitionError(f"A duration must be above zero and under a hundred years, not {duration}.")
     return amount
@@ -61,6 +69,9 @@ class Tool(BaseTool, Generic[P, R]):
     ) -> None:
         """With `arguments`, the schema is not the function's: it takes them all in one dict, `arguments`."""
         self.function = Function(function)
+        check_kinds(
+            self.function.name, name=(name, str), description=(description, str), retries=(retries, int)
+        )
         documented, parameters = self.function.documentation()
         checked = arguments or TypedArguments(self.function, parameters)
         super().__init__(name or self.function.name, description or documented, checked)
@@ -87,7 +98,7 @@ class Tool(BaseTool, Generic[P, R]):
     def invoke(self, function: Function, ctx: Context, stored: Mapping[str, Any], **more: Any) -> Any:
         """Call the tool's function, its approval or its undo with a call's stored arguments."""
         values = self.arguments.load(dict(stored))
-        return function(ctx, {"arguments": values} | values | more, self.instance)
+        return function(ctx, self.arguments.offered(values) | more, self.instance)
 
 
 class WriteTool(Tool[P, R]):
@@ -100,15 +111,24 @@ class WriteTool(Tool[P, R]):
         idempotent: bool = False,
         approval: bool | Callable[..., bool] = False,
         approval_timeout: Duration | None = None,
-        **options: Any,
+        name: str | None = None,
+        description: str | None = None,
+        timeout: Duration = TIMEOUT,
+        retries: int = RETRIES,
+        arguments: Arguments | None = None,
     ) -> None:
-        super().__init__(function, **options)
-        if self.local:
-            raise DefinitionError(f"{self.name} is a write, which needs an activity of its own. Drop local=.")
+        super().__init__(
+            function,
+            name=name,
+            description=description,
+            timeout=timeout,
+            retries=retries,
+            arguments=arguments,
+        )
         self.idempotent = idempotent
         self.may_need_approval = approval is not False
         self.approval = Function(approval if callable(approval) else lambda: approval)
-        if inspect.iscoroutinefunction(approval):
+        if self.approval.is_async:
             raise DefinitionError(f"The approval of {self.name} must be a plain function, not an async one.")
         self.approval.must_bind(self._names, f"The approval of {self.name}")
         self.approval_timeout = None if approval_timeout is None else seconds(approval_timeout)
@@ -136,9 +156,20 @@ def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 def tool(
     *, name: str = ..., description: str = ..., timeout: Duration = ..., retries: int = ..., local: bool = ...
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+@known_options
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: Duration = TIMEOUT,
+    retries: int = RETRIES,
+    local: bool = False,
+) -> Any:
     """Make a read tool of a function or method, sync or async. A quick one may be a `local` activity."""
-    return Tool(function, **options) if function else lambda function: Tool(function, **options)
+    make = partial(Tool, name=name, description=description, timeout=timeout, retries=retries, local=local)
+    return make if function is None else make(function)
 
 
 @overload
@@ -154,9 +185,34 @@ def write_tool(
     timeout: Duration = ...,
     retries: int = ...,
 ) -> Callable[[Callable[P, R]], WriteTool[P, R]]: ...
-def write_tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+@known_options
+def write_tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    idempotent: bool = False,
+    approval: bool | Callable[..., bool] = False,
+    approval_timeout: Duration | None = None,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: Duration = TIMEOUT,
+    retries: int = RETRIES,
+    local: bool = False,
+) -> Any:
     """Make a write tool. It is called at most once, unless it honours `ctx.idempotency_key` and says so."""
-    return WriteTool(function, **options) if function else lambda function: WriteTool(function, **options)
+    if local:
+        raise DefinitionError("A write tool needs an activity of its own. Drop local=.")
+    make = partial(
+        WriteTool,
+        idempotent=idempotent,
+        approval=approval,
+        approval_timeout=approval_timeout,
+        name=name,
+        description=description,
+        timeout=timeout,
+        retries=retries,
+    )
+    return make if function is None else make(function)
 
 
 class AskUser(BaseTool):
@@ -176,12 +232,30 @@ class AskUser(BaseTool):
 ask_user = AskUser()
 
 
+def toolkits(tools: Tools, owner: str) -> list[Iterable[BaseTool]]:
+    """Each item of `tools=` as a toolkit that can be read again and again."""
+
+    def is_toolkit(item: object) -> bool:
+        # A pydantic model, such as a LangChain tool, iterates over its fields.
+        is_model = getattr(type(item), "__iter__", None) is BaseModel.__iter__
+        return isinstance(item, Iterable) and not isinstance(item, str | bytes | Mapping) and not is_model
+
+    if not is_toolkit(tools):
+        raise DefinitionError(f"{owner}: tools= takes a list of tools, not {type(tools).__name__}.")
+    kits: list[Any] = [item if is_toolkit(item) else [item] for item in tools]
+    return [list(kit) if isinstance(kit, Iterator | Set | ValuesView) else kit for kit in kits]
+
+
 def by_name(tools: Iterable[BaseTool], owner: str) -> dict[str, BaseTool]:
     named: dict[str, BaseTool] = {}
     for each in tools:
         if not isinstance(each, BaseTool):
-            name = getattr(each, "__name__", each)
-            raise DefinitionError(f"{owner}: {name} is not a tool. Mark it with @tool or @write_tool.")
+            if name := getattr(each, "__name__", None):
+                raise DefinitionError(f"{owner}: {name} is not a tool. Mark it with @tool or @write_tool.")
+            raise DefinitionError(
+                f"{owner}: a {type(each).__name__} is not a tool of Perdure's. "
+                "Write a function that calls it, and mark that with @tool or @write_tool."
+            )
         if isinstance(each, Tool) and each.function.is_method and each.instance is None:
             raise DefinitionError(f"{owner}: {each.name} is a method. Take it from an instance.")
         if each.name in ("finish", "read_result"):

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from perdure.agents.values import ValueType
     from perdure.messages import Attachment
 
+_DATE_PROBLEMS = (
+    "date_from_datetime_parsing",
+    "date_from_datetime_inexact",
+    "datetime_from_date_parsing",
+    "ambiguous_date",
+)
+_FORMATTED = re.compile(r"(?=.*([$€£¥₹,']|\d[ .]\d{3}\b|[A-Z]{3}))(?=.*\d)([-+$€£¥₹\d.,' ]|[A-Z]{3}){1,40}")
+
 
 def input_for(agent: Agent[Any, Any], text: str) -> object:
     """Text as it is for an agent that takes text, and else JSON."""
@@ -40,7 +48,9 @@ def input_for(agent: Agent[Any, Any], text: str) -> object:
             f"The input is not valid JSON: {error}. {agent.name} takes {shape}, as JSON{form}."
         ) from None
     try:
-        return _typed(shape, data)
+        value = _typed(shape, data)
+        _refuse_thousands(text, value)
+        return value
     except ValueError as error:
         with suppress(ValueError):  # a word that looks like a number
             return _typed(shape, text)
@@ -75,14 +85,20 @@ def json_value(text: str) -> Any:
 def _typed(shape: ValueType[Any], data: Any) -> object:
     from pydantic import ValidationError
 
+    from perdure.agents.ambiguity import refuse_ambiguous
+
+    def validate() -> object:
+        refuse_ambiguous(whole[0], value := shape.validate(whole[0]))
+        return value
+
     whole = [data]
     try:
-        shape.load(data)
+        validate()
     except ValidationError as error:
         for problem in error.errors():
             _respell(whole, problem)
     try:
-        value = shape.load(whole[0])
+        value = validate()
     except ValidationError as error:
         raise ValueError(explain(error)) from None
     if ignored := _ignored(shape, whole, value):
@@ -90,15 +106,34 @@ def _typed(shape: ValueType[Any], data: Any) -> object:
     return value
 
 
+def _refuse_thousands(text: str, value: object) -> None:
+    """JSON reads 1.000 as one, but a person who types it for a whole number may mean a thousand."""
+    from pydantic import ValidationError
+
+    from perdure.agents.ambiguity import refuse_ambiguous
+
+    try:
+        refuse_ambiguous(json.loads(text.encode(errors="surrogateescape"), parse_float=str), value)
+    except ValidationError as error:
+        if any(problem["type"] == "ambiguous_int" for problem in error.errors()):
+            raise InputError(f"{explain(error)}.") from None
+
+
 def _respell(whole: list[Any], problem: ErrorDetails) -> None:
     """Put a choice or a date that was refused into the one spelling that it can mean."""
-    if not isinstance(text := problem["input"], str) or (place := _place(whole, problem)) is None:
+    kind, text = problem["type"], str(problem["input"])
+    if kind in ("decimal_parsing", "float_parsing", "int_parsing") and _FORMATTED.fullmatch(text.strip()):
+        raise InputError(
+            f"{preview(text, 60)!r} has a currency sign or a separator. "
+            "Write only digits, with a dot before any decimals, like 1200.50."
+        )
+    if not isinstance(problem["input"], str | int) or (place := _place(whole, problem)) is None:
         return
     holder, key = place
-    if problem["type"] in ("literal_error", "enum"):
+    if kind in ("literal_error", "enum") and isinstance(problem["input"], str):
         holder[key] = spelled(text, re.findall(r"'([^']*)'", problem["ctx"]["expected"]))
-    elif problem["type"] in ("date_from_datetime_parsing", "datetime_from_date_parsing"):
-        holder[key] = times.dated(text) or text
+    elif kind in _DATE_PROBLEMS:
+        holder[key] = times.dated(text) or holder[key]
 
 
 def _ignored(shape: ValueType[Any], whole: list[Any], value: object) -> list[str]:

@@ -98,8 +98,13 @@ class BaseApi:
 
         def is_same_request(id: str) -> bool:
             first = self.app.store.runs.get(id)
-            asked = (session, agent.strategy.input.check(input))
-            return first is None or asked == (first.session, self.app.store.content.value(first.input).data)
+            if first is None:
+                return True
+            kind, stored = agent.strategy.input, self.app.store.content.value(first.input).data
+            asked = kind.check(input)
+            with suppress(ValueError):  # a deploy has changed the type since
+                return session == first.session and (asked == stored or kind.load(asked) == kind.load(stored))
+            return False
 
         if id and not await asyncio.to_thread(is_same_request, id):
             raise WrongState("This idempotency key was used for another input or session. Use a new key.")
@@ -119,7 +124,7 @@ class BaseApi:
             with suppress(TimeoutError):
                 status = await asyncio.wait_for(run.wait(), wait)
         shown = view(status or await run.status(), caller)
-        if shown.status == "succeeded" and (agent := self.app.agents.get(shown.agent)):
-            with suppress(ValueError):  # a deploy has changed the type since
-                shown = shown.model_copy(update={"result": agent.strategy.output.load(shown.result)})
+        if shown.status == "succeeded" and shown.agent in self.app.agents:
+            with suppress(ValueError, NotFound):  # a deploy has changed the type since, or it is lost
+                shown = shown.model_copy(update={"result": await run.typed_result()})
         return shown

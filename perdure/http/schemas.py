@@ -1,10 +1,23 @@
 """The bodies of requests and responses."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StringConstraints
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ModelWrapValidatorHandler,
+    StrictBool,
+    StringConstraints,
+    field_serializer,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
 
+from perdure.agents.ambiguity import refuse_ambiguous
+from perdure.agents.patches import is_record, walk
 from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
@@ -24,6 +37,12 @@ Wait = Annotated[
 
 class Body(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_ambiguous(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        refuse_ambiguous(given, valid := validate(given))
+        return valid
 
 
 class Reply(Body):
@@ -62,6 +81,14 @@ class RunView(RunStatus, Generic[Out]):
     """A run's status, with a result of its agent's type."""
 
     result: Out | None  # type: ignore[assignment]
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    @field_serializer("result", mode="wrap", when_used="json")
+    def _with_subclass_fields(self, result, serialize):  # type: ignore[no-untyped-def]  # a hint would replace the schema
+        if any(map(is_record, walk(result))):
+            return to_jsonable_python(result, inf_nan_mode="strings", polymorphic_serialization=True)
+        return serialize(result)
 
 
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:

@@ -10,10 +10,11 @@ from mcp.server import Server
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from perdure.agents.agent import Agent
-from perdure.agents.arguments import Untitled
+from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.errors import InputError, NotFound, PerdureError
+from perdure.models.schemas import SchemaForModels
 from perdure.sockets import listen
 from perdure.text import encodable, explain, redact
 
@@ -72,7 +73,7 @@ class AgentServer:
     async def _list(self, context: object, params: object) -> types.ListToolsResult:
         tools = []
         for name, arguments in self._arguments.items():
-            schema = arguments.model_json_schema(schema_generator=Untitled)
+            schema = arguments.model_json_schema(schema_generator=SchemaForModels)
             tools.append(types.Tool(name=name, description=schema.pop("description"), input_schema=schema))
         return types.ListToolsResult(tools=tools)
 
@@ -81,6 +82,7 @@ class AgentServer:
             if params.name not in self._arguments:
                 raise NotFound(f"There is no tool {params.name!r}. There are: {', '.join(self._arguments)}.")
             given: Any = self._arguments[params.name].model_validate_json(json.dumps(params.arguments or {}))
+            refuse_ambiguous(params.arguments, given)
             if isinstance(given, Continue):
                 return await _outcome(await self._continued(given))
             run = await self.client.start(

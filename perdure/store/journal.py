@@ -32,6 +32,7 @@ class CallResult(Frozen):
     failure: str | None = None
     storage: dict[str, JsonValue] | None = None
     label: str | None = None
+    attached: tuple[int, ...] = ()  # where the result, as a list, has attachments
     value: Any = Field(default=None, exclude=True, repr=False)  # as returned, in the process that called
 
     @property

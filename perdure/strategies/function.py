@@ -10,7 +10,7 @@ import inspect
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Protocol, TypeVar, overload
 
@@ -18,6 +18,7 @@ from cachetools import LRUCache
 
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.options import known_options
 from perdure.agents.strategy import Done, Strategy, StrategyStore, Visit
 from perdure.agents.tools import BaseTool
 from perdure.errors import DefinitionError, Fail
@@ -114,10 +115,12 @@ class StrategyDecorator(Protocol):
 def strategy(function: Body[In, Out], /) -> FunctionStrategy[In, Out]: ...
 @overload
 def strategy(*, name: str = ..., uses: Uses = ...) -> StrategyDecorator: ...
-def strategy(function: Body[Any, Any] | None = None, /, **options: Any) -> Any:
+@known_options
+def strategy(function: Body[Any, Any] | None = None, /, *, name: str | None = None, uses: Uses = ()) -> Any:
     """Make a node of `async def f(steps: Steps, input: In) -> Out`.
 
     Args:
         uses: Nodes, tools and toolkits that the function reaches without naming them, as through an object.
     """
-    return FunctionStrategy(function, **options) if function else lambda f: FunctionStrategy(f, **options)
+    make = partial(FunctionStrategy, name=name, uses=uses)
+    return make if function is None else make(function)

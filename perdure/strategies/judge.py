@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, Unpack, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar, overload
 
 from pydantic import Field
 
 from perdure.agents.context import Context
-from perdure.agents.subtasks import Options, Prompt, Subtask, Verdict
+from perdure.agents.options import known_options
+from perdure.agents.subtasks import PATIENCE, Models, Options, Prompt, Subtask, Verdict
+from perdure.agents.tools import BaseTool, Tools
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen
+from perdure.models.base import ModelParams
 
 T = TypeVar("T")
 
@@ -29,15 +32,15 @@ class Marks(Frozen):
 
 
 class Judge(Subtask[T, Judgement[T]]):
-    def __init__(self, prompt: Callable[..., Prompt], pass_mark: int, **options: Unpack[Options]) -> None:
-        super().__init__(prompt, Marks, **options)
+    def __init__(self, prompt: Callable[..., Prompt], pass_mark: int, options: Options) -> None:
+        super().__init__(prompt, Marks, options)
         if not 0 <= pass_mark <= TOP_SCORE:
             raise DefinitionError(f"{self.name}: scores run from 0 to {TOP_SCORE}, unlike {pass_mark}.")
         self.output = ValueType(Judgement.__class_getitem__(self.input.annotation), self.name)
         self._pass_mark = pass_mark
 
     def conclude(self, input: Any, answer: Any) -> Any:
-        return self.output.load(
+        return self.output.validate(
             {**dict(answer), "successful": answer.score >= self._pass_mark, "input": input}
         )
 
@@ -49,6 +52,24 @@ class JudgeDecorator(Protocol):
     def __call__(self, prompt: Callable[[T], Prompt], /) -> Judge[T]: ...
 
 
-def judge(*, pass_mark: int = 7, **options: Unpack[Options]) -> JudgeDecorator:
+@known_options
+def judge(
+    *,
+    pass_mark: int = 7,
+    name: str | None = None,
+    input: Any = None,
+    tools: Tools = (),
+    model: Models = (),
+    params: ModelParams | Mapping[str, Any] | None = None,
+    instructions: str | None = None,
+    requires: Iterable[BaseTool | str] = (),
+    max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
+    validator: Callable[..., str | None] | None = None,
+    examples: Sequence[Any] = (),
+    patience: int = PATIENCE,
+) -> JudgeDecorator:
     """Like `verification`, but the model gives a score out of 10, and `pass_mark` decides."""
-    return lambda prompt: Judge(prompt, pass_mark, **options)
+    options = Options(
+        name, input, tools, model, params, instructions, requires, max_calls, validator, examples, patience
+    )
+    return lambda prompt: Judge(prompt, pass_mark, options)

@@ -43,7 +43,7 @@ class Branches(Fanout[I_contra, O_co]):
         return self._nodes
 
     def merge(self, input: Any, outputs: Sequence[Any]) -> Any:
-        return self._merge(self._collected.load(outputs))
+        return self._merge(self._collected.validate(outputs))
 
     def merged(
         self, function: Callable[[O_co], Out], *, output: type[Out] | None = None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypeVar, overload
 
 from pydantic import Field
 
 from perdure.agents.nodes import Node
+from perdure.agents.options import known_options
 from perdure.agents.strategy import Done, StrategyStore, Visit
-from perdure.agents.subtasks import Models, Subtask, Verdict
+from perdure.agents.subtasks import Models, Options, Subtask, Verdict
 from perdure.agents.tools import Tools
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
@@ -46,38 +47,65 @@ class Work(Frozen):
     objections: tuple[str, ...] = ()  # the critic's, since it last accepted a plan
 
 
-class PlannerOptions(TypedDict, total=False):
-    tools: Tools  # for carrying out steps
-    execute: Node[Plan, str]  # in place of `tools`: carries out `plan.steps[0]`, and says what came of it
-    critic: Node[Plan, Verdict[Plan]]  # sees each new or changed plan before any of it is carried out
-    max_objections: int  # in a row, before the planner fails
-    model: Models
-    reasoner: Models  # for the planning, if that is not `model`
-
-
 class Planner(Stateful[str, Out, Work]):
-    """A node from a goal in words to an answer."""
+    """A node from a goal in words to an answer.
+
+    Args:
+        tools: For carrying out steps.
+        execute: In place of `tools`, a node that carries out `plan.steps[0]` and says what came of it.
+        critic: Sees each new or changed plan before any of it is carried out.
+        max_objections: How many plans in a row the critic may reject before the planner fails.
+        reasoner: The model for the planning, if that is not `model`.
+    """
 
     @overload
-    def __init__(self: Planner[str], name: str, **options: Unpack[PlannerOptions]) -> None: ...
+    def __init__(
+        self: Planner[str],
+        name: str,
+        *,
+        tools: Tools = ...,
+        execute: Node[Plan, str] | None = ...,
+        critic: Node[Plan, Verdict[Plan]] | None = ...,
+        max_objections: int = ...,
+        model: Models = ...,
+        reasoner: Models = ...,
+    ) -> None: ...
     @overload
-    def __init__(self, name: str, *, output: type[Out], **options: Unpack[PlannerOptions]) -> None: ...
-    def __init__(self, name: str, *, output: Any = str, **options: Unpack[PlannerOptions]) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        output: type[Out],
+        tools: Tools = ...,
+        execute: Node[Plan, str] | None = ...,
+        critic: Node[Plan, Verdict[Plan]] | None = ...,
+        max_objections: int = ...,
+        model: Models = ...,
+        reasoner: Models = ...,
+    ) -> None: ...
+    @known_options
+    def __init__(
+        self,
+        name: str,
+        *,
+        output: Any = str,
+        tools: Tools = (),
+        execute: Node[Plan, str] | None = None,
+        critic: Node[Plan, Verdict[Plan]] | None = None,
+        max_objections: int = 3,
+        model: Models = (),
+        reasoner: Models = (),
+    ) -> None:
         super().__init__(name, str, output, Work)
-        if unknown := options.keys() - PlannerOptions.__annotations__.keys():
-            raise DefinitionError(f"{name} has no option {', '.join(sorted(unknown))}.")
-        if "tools" in options and "execute" in options:
+        if tools and execute:
             raise DefinitionError(f"{name} has a node that executes, so its tools belong on that node.")
-        model, tools = options.get("model", ()), options.get("tools", ())
         self._plan = Subtask[Work, Remaining](
-            self._planning, Remaining, name="plan", model=options.get("reasoner", model)
+            self._planning, Remaining, Options("plan", model=reasoner or model)
         )
-        self._execute = options.get("execute") or Subtask(
-            _execute, str, name="execute", tools=tools, model=model
-        )
-        self._answer = Subtask[Plan, Out](_answer, output, name="answer", model=model)
-        self._critic = options.get("critic")
-        self._max_objections = options.get("max_objections", 3)
+        self._execute = execute or Subtask(_execute, str, Options("execute", tools=tools, model=model))
+        self._answer = Subtask[Plan, Out](_answer, output, Options("answer", model=model))
+        self._critic = critic
+        self._max_objections = max_objections
         self._parts = distinct(filter(None, [self._plan, self._critic, self._execute, self._answer]), name)
 
     def parts(self) -> Iterable[Node[Any, Any]]:

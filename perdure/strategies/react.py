@@ -9,7 +9,7 @@ from pydantic import Field
 
 from perdure.agents.nodes import Node
 from perdure.agents.strategy import Done, StrategyStore, Visit
-from perdure.agents.subtasks import ModelCall, Models, Subtask
+from perdure.agents.subtasks import ModelCall, Models, Options, Subtask
 from perdure.agents.tools import Tools
 from perdure.messages import Frozen
 from perdure.strategies.parts import tools_of
@@ -39,9 +39,11 @@ class ReAct(Stateful[str, Out, str]):
     ) -> None:
         """`reasoner` is the model for the reasoning, if that is not `model`."""
         super().__init__(name, str, output, str)
-        self._act = ModelCall[str, str](_act, str, name="act", tools=tools, model=model)
-        self._reason = Subtask[str, Thought](self._reasoning, Thought, name="reason", model=reasoner or model)
-        self._answer = Subtask[str, Out](_answer, output, name="answer", model=model)
+        self._act = ModelCall[str, str](_act, str, Options("act", tools=tools, model=model))
+        self._reason = Subtask[str, Thought](
+            self._reasoning, Thought, Options("reason", model=reasoner or model)
+        )
+        self._answer = Subtask[str, Out](_answer, output, Options("answer", model=model))
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [self._reason, self._act, self._answer]

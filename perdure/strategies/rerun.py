@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from perdure.agents.arguments import BadArguments
 from perdure.agents.basic_nodes import ToolNode
 from perdure.agents.nodes import Node
 from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.values import unwrap
 from perdure.errors import DefinitionError, Fail
 from perdure.strategies.stateful import dump, load
 from perdure.strategies.steps import StepRequest, Steps
@@ -83,7 +85,7 @@ class Rerun:
         node = self._now.node
         input = dump(node.input, self._now.input, f"input of {node.name}")
         # From the dump, since a `finally` block may yet change the object.
-        return Visit(node, input, store.write({"node": node.name, "input": input}, position))
+        return Visit(node, node.input.load(input), store.write({"node": node.name, "input": input}, position))
 
     def close(self) -> None:
         # Not coroutine.close(), which objects to a `finally` block that awaits a step.
@@ -102,9 +104,17 @@ class Rerun:
 
 def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:
     """As today's types, so that a set's order or a new field with a default makes no difference."""
-    typed = node.tool.arguments.load if isinstance(node, ToolNode) else node.input.load
     try:
-        now: Any = node.input.dump(node.input.load(given))
-        return bool(now == recorded or typed(now) == typed(recorded))
-    except ValidationError:
+        value = node.input.validate(given)
+        now = node.input.dump(value)
+        # An earlier release recorded plain JSON, without a subclass's fields.
+        plain = node.input.adapter.dump_python(value, mode="json", round_trip=True, warnings=False)
+        forms = [now] if unwrap(recorded).keys() - {"json"} else [now, plain]
+        return recorded in forms or any(_typed(node, form) == _typed(node, recorded) for form in forms)
+    except (BadArguments, ValidationError):
         return False
+
+
+def _typed(node: Node[Any, Any], stored: Any) -> Any:
+    input = node.input.load(stored)
+    return node.tool.arguments.load(node.arguments(input)) if isinstance(node, ToolNode) else input

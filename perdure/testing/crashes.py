@@ -19,6 +19,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
+from perdure.agents.values import shown
 from perdure.engine.activities import streaming
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
@@ -141,7 +142,7 @@ class Trial:
                 if is_due and self.point and self.point.moment == UNSTORED:
                     write = app.store.journal.get(locked, here[0])
                     if write and write.state == "done" and write.receipt:
-                        self.lost[write.step] = write.receipt.result
+                        self.lost[write.step] = shown(write.receipt.result)
                     self.crash()
             if is_due:
                 self.crash()

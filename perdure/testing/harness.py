@@ -11,6 +11,7 @@ from uuid import uuid4
 from temporalio.client import Client as Temporal
 
 from perdure.agents.agent import Agent
+from perdure.agents.options import UnknownOption
 from perdure.app import App
 from perdure.embedded.temporal import Endpoint
 from perdure.engine.client.client import Client
@@ -67,7 +68,7 @@ class Harness:
         *agents: Agent[Any, Any] | App,
         model: Script | None = None,
         worker: bool = True,
-        **settings: Any,
+        **settings: object,
     ) -> AsyncIterator[Client]:
         """A client of an app, or of some agents, with a worker. `model` stands in for every model."""
         app = self.app(*agents, model=model, **settings)
@@ -79,10 +80,12 @@ class Harness:
         finally:
             app.store.close()
 
-    def app(self, *agents: Agent[Any, Any] | App, model: Script | None = None, **settings: Any) -> App:
+    def app(self, *agents: Agent[Any, Any] | App, model: Script | None = None, **settings: object) -> App:
         """A copy of an app, or a new one of some agents, on this test's store and queue."""
         given = agents[0] if isinstance(agents[0], App) else App(a for a in agents if isinstance(a, Agent))
         app = copy(given)
+        if unknown := settings.keys() - Settings.model_fields.keys():
+            raise UnknownOption(f"There is no setting {', '.join(sorted(unknown))}.")
         app.settings = self.settings.model_copy(update=settings)
         app.store = Store(app.settings.store_url)
         app.override = None if model is None else as_model(model)

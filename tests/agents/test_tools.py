@@ -6,10 +6,11 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from perdure import Agent, Context, subtask, tool, write_tool
+from perdure import Agent, Context, Planner, judge, node, strategy, subtask, tool, write_tool
 from perdure.agents.arguments import BadArguments, portable_name
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError, RunError
+from perdure.messages import Attachment
 from perdure.testing import call
 
 DOCSTRINGS = {
@@ -109,6 +110,12 @@ def opaque(lock: asyncio.Lock): ...
 def prompt(text: str) -> str: ...
 
 
+class ForeignTool(BaseModel):
+    """Like LangChain's tools, a pydantic model, and so iterable."""
+
+    name: str = "search"
+
+
 @pytest.mark.parametrize(
     ("declare", "message"),
     [
@@ -122,6 +129,23 @@ def prompt(text: str) -> str: ...
         (lambda: Agent("a", tools=[tool(pay), tool(pay)]), "two tools called pay"),
         (lambda: Agent("a", tools=[tool(name="finish")(pay)]), "Perdure's own"),
         (lambda: Agent("a", instruction="typo"), "no option instruction"),
+        (lambda: Agent("a", instructions=3), "instructions= takes a str, not int"),
+        (lambda: Agent("a", model=3), "model= takes a model's name"),
+        (lambda: Agent("a", max_steps="9"), "max_steps= takes an int"),
+        (lambda: Agent("a", hooks=[3]), "hooks= takes a list of functions"),
+        (lambda: Agent("a", cache="1h"), "A duration is a timedelta"),
+        (lambda: Agent("a", tools=[ForeignTool()]), "a ForeignTool is not a tool"),
+        (lambda: Agent("a", tools=[{"type": "function"}]), "a dict is not a tool"),
+        (lambda: Agent("a", tools=tool(pay)), "takes a list of tools"),
+        (lambda: subtask(output=str, instructions=3)(prompt), "instructions= takes a str"),
+        (lambda: subtask(output=str, tool=[]), "no option tool. Did you mean tools"),
+        (lambda: judge(passmark=3), "no option passmark"),
+        (lambda: Planner("a", critics=None), "no option critics"),
+        (lambda: tool(retry=1), "no option retry"),
+        (lambda: write_tool(aproval=True), "no option aproval"),
+        (lambda: node(timeot=1), "no option timeot"),
+        (lambda: strategy(use=[]), "no option use"),
+        (lambda: tool("pay"), "A function is needed here, not str"),
         (lambda: Agent("a b"), "An agent's name"),
         (lambda: subtask(output=str, requires=["pay"])(prompt), "rule about pay, but no such tool"),
         (lambda: subtask(output=asyncio.Lock)(prompt), "cannot be stored as JSON"),
@@ -162,12 +186,6 @@ def test_a_hint_in_quotes_may_name_a_local_class():
 def test_a_value_that_the_store_would_hand_back_as_another_is_refused():
     cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
 
-    class Approved(BaseModel):
-        n: int
-
-    class Rejected(BaseModel):
-        n: int
-
     @write_tool
     def send(amount: cents) -> SecretStr: ...
 
@@ -177,8 +195,6 @@ def test_a_value_that_the_store_would_hand_back_as_another_is_refused():
         send.undo(lambda result: None)
     with pytest.raises(DefinitionError, match="holds a secret"):
         ValueType(dict[str, SecretStr], "node").check({"token": SecretStr("abc")})
-    with pytest.raises(DefinitionError, match="a Rejected would be read back as a Approved"):
-        ValueType(list[Approved | Rejected], "node").check([Rejected(n=1)])
     assert sorted(ValueType(set[int], "node").check({8, 0, 16})) == [0, 8, 16]
 
 
@@ -203,3 +219,55 @@ def test_an_infinite_default_is_refused_in_a_tool_and_in_an_output():
         tool(find)
     with pytest.raises(DefinitionError, match=r"finish cannot be described to a model\. Out of range"):
         subtask(output=Range)(choose)
+
+
+@pytest.mark.parametrize(
+    ("style", "rest"),
+    [
+        ("google", "Warning:\n    It is slow.\n\nReturns:\n    Its id."),
+        ("numpy", "Returns\n-------\nint\n    Its id.\n\nNotes\n-----\nIt is slow."),
+        ("sphinx", ":returns: Its id.\n\n.. warning:: It is slow."),
+    ],
+)
+def test_a_model_sees_every_section_of_a_docstring_and_text_in_a_hint(style, rest):
+    def find(name: str, limit: Annotated[int, "At most."] | None = None): ...
+
+    find.__doc__ = f"{DOCSTRINGS[style]}\n{rest}"
+    spec = tool(find).spec
+    assert spec.description.split() == f"Find a town. {rest}".split()
+    assert [each["description"] for each in spec.parameters["properties"].values()] == [
+        "What it is called.",
+        "At most.",
+    ]
+
+
+def test_a_callable_object_is_a_tool_or_an_approval_rule():
+    class Pay:
+        """Pay someone."""
+
+        async def __call__(self, ctx: Context, amount: int) -> str:
+            return f"{ctx.user} paid {amount}"
+
+    class Above:
+        def __call__(self, amount: int) -> bool:
+            return amount > 5
+
+    made = write_tool(approval=Above())(Pay())
+    assert (made.name, made.spec.description, made.function.is_async) == ("Pay", "Pay someone.", True)
+    assert made.invoke(made.approval, Context(), {"amount": 9}) is True
+    assert asyncio.run(made.invoke(made.function, Context(user="ada"), {"amount": 9})) == "ada paid 9"
+
+
+def test_a_generator_is_a_toolkit_and_none_turns_an_option_off():
+    agent = Agent(
+        "a", tools=[(tool(each) for each in [pay])], budget=None, cache=None, memory=None, hooks=None
+    )
+    assert list(agent.strategy.tools()) == list(agent.strategy.tools()) == ["pay"]
+    assert (agent.time_limit, agent.cache) == (None, None)
+
+
+def test_an_attachment_says_that_it_takes_base64():
+    assert Attachment(media_type="image/png", data=b"aGk=").data == "aGk="
+    for raw in (b"\x89PNG", b"%PDF-1.7"):
+        with pytest.raises(ValueError, match="takes base64 text"):
+            Attachment(media_type="image/png", data=raw)

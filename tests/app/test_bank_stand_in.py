@@ -91,6 +91,7 @@ async def test_it_asks_which_mike_until_the_answer_is_clear(answers):
         (["Send $20 to Sarah tomorrow"], "no contact is called Sarah Tomorrow"),
         (["Send $1,000 to Sarah"], "Insufficient funds to send $1,000.00"),
         (["Send $0.001 to Sarah"], "whole cents"),
+        (["Send $1.200 to Sarah"], "could mark thousands or cents"),
         (["Send -5 to Sarah"], "needs a real model"),
         (["Send 20,50 to Sarah"], "needs a real model"),
         (["Send EUR 20 to Sarah"], "no contact"),

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from perdure.toolkits.moderation.gate import RULES_ONLY
 
 from activities.community import nodes, rules
 from activities.community.demo import community
@@ -14,7 +15,6 @@ from activities.stand_in import StandIn
 from perdure import App
 from perdure.errors import InputError, RunError
 from perdure.testing import ScriptedModel, call, finish
-from perdure.toolkits.moderation.gate import RULES_ONLY
 from perdure.toolkits.recall import Recall
 from tests.toolkits.services import Service, SharedWords, openai_verdict
 from workflows.community_bot import PERSONAS, community_bot

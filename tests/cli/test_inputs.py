@@ -1,7 +1,7 @@
 """JSON and `.env` as people write them."""
 
 import os
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from perdure.cli import main
 from perdure.cli.inputs import input_for
 from perdure.errors import InputError
 from perdure.settings import Settings, load_env_file
+from tests import surface
 
 
 class Item(BaseModel):
@@ -81,6 +82,39 @@ def test_json_that_leaves_a_doubt_is_refused_with_the_cause(text, cause):
 def test_a_lone_value_needs_no_quotes():
     assert read("14 March 2026", date) == date(2026, 3, 14)
     assert (read("Yes", Literal["yes", "7"]), read("7", Literal["yes", "7"])) == ("yes", "7")
+
+
+@pytest.mark.parametrize("text", ["20260314", '"20260314"'])
+def test_eight_digits_are_a_date_and_not_a_timestamp(text):
+    assert (read(text, datetime), read(text, date)) == (datetime(2026, 3, 14), date(2026, 3, 14))
+    assert read(f'{{"due": {text}}}') == Order()
+    assert read("1773446400", datetime).year == 2026
+
+
+@pytest.mark.parametrize(
+    ("text", "type", "cause"),
+    [
+        ("1.000", int, "could mean 1 or 1000"),
+        ('"12.000"', int, "could mean 12 or 12000"),
+        ('{"a": [1.000]}', dict[str, list[int]], "a.0: 1.000 could mean"),
+        ("$1,200.50", Decimal, "currency sign or a separator"),
+        ("1.200,50 EUR", float, "currency sign or a separator"),
+        ('{"amount": "$1,200.50"}', Order, "currency sign or a separator"),
+    ],
+)
+def test_a_number_with_two_readings_is_refused_with_the_cause(text, type, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, type)
+
+
+def test_a_misspelt_setting_gets_a_warning_and_a_real_one_does_not(monkeypatch, caplog):
+    for name in (*surface.variables(), "PERDURE_MAX_REQUESTS_OPENAI", "PERDURE_PORT", "PERDURE_SERVICE_HOST"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("PERDURE_PREVIEW", "false")
+    Settings.load()
+    assert caplog.messages == [
+        "PERDURE_PREVIEW is not a setting, and is ignored. Did you mean PERDURE_PREVIEWS?"
+    ]
 
 
 def test_a_key_that_the_type_would_drop_is_named(capsys):

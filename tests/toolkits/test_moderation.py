@@ -2,6 +2,7 @@ import json
 from threading import Event
 
 import pytest
+from perdure.toolkits.moderation.gate import LIMIT, RULES_ONLY
 from pydantic import BaseModel
 
 from perdure import Agent, Ask, Graph, ask_user, model_call, node, tool
@@ -10,7 +11,6 @@ from perdure.models.providers.ollama import Ollama
 from perdure.testing import ScriptedModel, call, say
 from perdure.toolkits.moderation import Assessment, LlamaGuard, Moderation, Moderator, OpenAIModerator, Rules
 from perdure.toolkits.moderation import audit as audit_log
-from perdure.toolkits.moderation.gate import LIMIT, RULES_ONLY
 from perdure.toolkits.moderation.moderators import configured
 from tests.fixtures.workers import eventually
 from tests.toolkits.services import Service, ollama_says, openai_verdict

@@ -1,12 +1,12 @@
 """Making the actions that a step hands to the workflow, and saving that step."""
 
-import json
 from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
 from perdure.agents.tools import Tool, WriteTool
+from perdure.agents.values import shown_text
 from perdure.engine.activities.screening import screen
 from perdure.engine.payloads import Action, NextActions, Question
 from perdure.engine.runtime.step import Step
@@ -41,7 +41,7 @@ def needs_check(step: Step, tool: Tool[..., Any]) -> bool:
 
 
 def arguments_text(arguments: dict[str, JsonValue]) -> str:
-    return json.dumps(arguments, ensure_ascii=False)
+    return shown_text(arguments)
 
 
 def report_call(step: Step, id: str, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from perdure.agents.values import shown
 from perdure.engine.activities.outcomes import outcome_text
 from perdure.engine.payloads import ENDINGS, Outcome
 from perdure.engine.runtime.step import Step
@@ -50,6 +51,6 @@ async def close(step: Step) -> Outcome:
 def writes_note(heading: str, writes: Sequence[Write]) -> list[UserMessage]:
     """Tells a model of writes that its conversation gives a wrong picture of."""
     calls = "; ".join(
-        f"{write.tool}({preview(json.dumps(write.arguments))})" for write in writes[:NOTED_WRITES]
+        f"{write.tool}({preview(json.dumps(shown(write.arguments)))})" for write in writes[:NOTED_WRITES]
     )
     return [UserMessage(kind="note", text=f"[{heading}: {calls}]")] if writes else []

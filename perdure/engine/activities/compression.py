@@ -2,6 +2,7 @@
 
 import json
 
+from perdure.agents.values import shown
 from perdure.engine.activities.model_chain import ChainedModel
 from perdure.engine.runtime.step import Step
 from perdure.memory.compression import Compression
@@ -45,5 +46,7 @@ def _writes(step: Step) -> str:
     done = [
         write for write in newest if write.state in ("done", "standing") and write.step.startswith(branch)
     ]
-    calls = (f"{w.tool}({preview(json.dumps(w.arguments), WRITE_PREVIEW)})" for w in reversed(done[:WRITES]))
+    calls = (
+        f"{w.tool}({preview(json.dumps(shown(w.arguments)), WRITE_PREVIEW)})" for w in reversed(done[:WRITES])
+    )
     return f"The latest writes of this turn, already made: {'; '.join(calls)}" if done else ""

@@ -3,7 +3,6 @@
 Where a text must pass a middleware's `check_text`, the same code runs as the ordinary activity `screen`.
 """
 
-import json
 from collections.abc import Sequence
 
 from perdure.agents.arguments import BadArguments
@@ -137,7 +136,7 @@ class Router:
                 action = Action(kind="node", step=id, name=node.name, text=text, seconds=node.timeout)
             case ToolNode():
                 try:
-                    arguments = node.tool.arguments.parse(json.dumps(node.input.dump(input)))
+                    arguments = node.arguments(input)
                 except BadArguments as error:
                     raise Pause(f"The arguments for {node.name} are wrong: {error}.") from None
                 count_step(step)

@@ -7,6 +7,7 @@ from pydantic import JsonValue, ValidationError
 
 from perdure.agents.middleware import Call
 from perdure.agents.tools import Tool, WriteTool
+from perdure.agents.values import unwrap
 from perdure.engine.runtime.step import Step
 from perdure.errors import Pause
 from perdure.text import explain
@@ -35,7 +36,12 @@ def as_call(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Call:
 def as_deployed(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
     """What the tool would now get, which differs if a deploy has added a default, say."""
     now = tool.arguments.check(as_call(tool, arguments).arguments)
-    return arguments if _unordered(now) == _unordered(arguments) else now
+    return arguments if _comparable(now) == _comparable(arguments) else now
+
+
+def _comparable(arguments: dict[str, JsonValue]) -> JsonValue:
+    """Without computed fields, which may differ each time."""
+    return _unordered({name: unwrap(stored)["json"] for name, stored in arguments.items()})
 
 
 def _unordered(data: JsonValue) -> JsonValue:

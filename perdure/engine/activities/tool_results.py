@@ -1,18 +1,21 @@
 """Calling a tool's function, and turning what it gave into the outcome of its step."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
 from perdure.agents.sizes import within
 from perdure.agents.tools import Tool
+from perdure.agents.values import shown
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Pause, ToolError
-from perdure.messages import Attachment, ToolResult
+from perdure.messages import Attachment, AttachmentData, ToolResult
+from perdure.redaction import hide_in
 from perdure.store.journal import CallResult
 from perdure.store.unit_of_work import VALUE_LIMIT
 from perdure.text import encodable, redact
@@ -49,13 +52,19 @@ async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResu
         raise Pause(
             f"{tool.name} returned a {type(value).__name__} that cannot be stored: {error}."
         ) from None
-    return CallResult(result=data, value=bounded, storage=step.ctx.storage or None, label=step.ctx.label)
+    return CallResult(
+        result=data,
+        value=bounded,
+        attached=_attached(bounded),
+        storage=step.ctx.storage or None,
+        label=step.ctx.label,
+    )
 
 
 def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult) -> Outcome:
     """A message for the model that made the call, or else a node's output."""
     call, refusal = step.input.call, result.refusal
-    text, attachments = _rendered(result.result) if refusal is None else (refusal, ())
+    text, attachments = _rendered(tool, result) if refusal is None else (refusal, ())
     if result.failure is not None or (refusal is not None and not call):
         text = text if result.failure is None else result.failure
         outcome = step.failure(text)
@@ -78,15 +87,26 @@ def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult) -> Outcome:
     return outcome.model_copy(update={name: value for name, value in more.items() if value})
 
 
-def _rendered(result: JsonValue) -> tuple[str, tuple[Attachment, ...]]:
+def _rendered(tool: Tool[..., Any], result: CallResult) -> tuple[str, tuple[Attachment, ...]]:
     """A result as a model reads it. An `Attachment`, alone or in a list, is shown rather than spelled out."""
-    items = result if isinstance(result, list) else [result]
-    files = [
-        item for item in items if isinstance(item, dict) and item.keys() == Attachment.model_fields.keys()
+    data = shown(result.result)
+    items = data if isinstance(data, list) else [data]
+    candidates = [
+        n for n, item in enumerate(items) if isinstance(item, dict) and {"media_type", "data"} <= item.keys()
     ]
+    attached = result.attached
+    if candidates and not attached:  # the type hint may still say so, as for a result that an operator gave
+        with suppress(ValidationError):
+            attached = _attached(tool.output.load(result.result))
+    files = {n: Attachment.model_validate(items[n]) for n in candidates if n in attached}
     if files:
-        result = [f"(attached: {item['name']})" if item in files else item for item in items]
-    text = (
-        result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
-    )
-    return encodable(redact(text)), tuple(map(Attachment.model_validate, files))
+        data = [f"(attached: {files[n].name})" if n in files else item for n, item in enumerate(items)]
+    data = hide_in(data)
+    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return encodable(text), tuple(files.values())
+
+
+def _attached(value: object) -> tuple[int, ...]:
+    """The positions of a result's attachments. The class counts, since any dict may have the same keys."""
+    items = value if isinstance(value, Collection) and not isinstance(value, str | bytes | dict) else [value]
+    return tuple(n for n, item in enumerate(items) if isinstance(item, Attachment | AttachmentData))

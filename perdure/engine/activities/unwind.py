@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from perdure.agents.tools import TIMEOUT
+from perdure.agents.values import shown
 from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.activities.close import writes_note
 from perdure.engine.activities.write import pause_if_unsettled
@@ -89,5 +90,5 @@ def _target(step: Step, order: StopRequest, journal: list[Write]) -> Target:
 
 
 def _undo(step: Step, write: Write) -> Action:
-    text = step.events.preview(json.dumps(write.arguments, ensure_ascii=False), SUMMARY)
+    text = step.events.preview(json.dumps(shown(write.arguments), ensure_ascii=False), SUMMARY)
     return Action(kind="undo", step=write.step, name=write.tool, text=text, seconds=UNDO_TIMEOUT)

@@ -31,6 +31,7 @@ from perdure.messages import Message
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.runs import RunRecord
 from perdure.text import encodable, explain
+from perdure.threads import in_thread
 
 Out = TypeVar("Out")
 
@@ -180,7 +181,19 @@ class Run(Generic[Out]):
             raise RunError(f"{self.id} {ending}. {info.reason or ''}".strip())
         if info.reason == DAMAGED:
             raise RunError(f"{self.id} succeeded, but its result is lost. {DAMAGED}")
-        result: Out = self.connection.app.agent(info.agent).strategy.output.load(info.result)
+        return await self.typed_result()
+
+    async def typed_result(self) -> Out:
+        """The result of a run that has succeeded. `RunStatus.result` is only its rendering."""
+        return await in_thread(self._load_result)
+
+    def _load_result(self) -> Out:
+        app = self.connection.app
+        run = app.store.runs.by_uuid(self.record.uuid)
+        if run is None:
+            raise NotFound("This run has been removed from the store.")
+        stored = app.store.content.value(run.result).data if run.result else None
+        result: Out = app.agent(run.agent).strategy.output.load(stored)
         return result
 
     # Controlling

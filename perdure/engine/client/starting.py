@@ -15,7 +15,9 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from perdure.agents.agent import Agent
+from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.sizes import TooLarge, within
+from perdure.agents.values import shown_text
 from perdure.base_app import BaseApp
 from perdure.engine.connection import Connection, describe, search_attributes, temporal_errors
 from perdure.engine.payloads import HIDDEN, RunInput, SessionInput, State, WorkflowStart
@@ -80,7 +82,9 @@ def new_record(
 
 def valid_input(agent: Agent[Any, Any], input: object) -> JsonValue:
     try:
-        return agent.strategy.input.check(within(INPUT_LIMIT, input))
+        valid = agent.strategy.input.validate(given := within(INPUT_LIMIT, input))
+        refuse_ambiguous(given, valid)
+        return agent.strategy.input.store(valid)
     except TooLarge as error:
         raise InputError(f"The input is refused: {error}.") from None
     except ValidationError as error:
@@ -116,7 +120,7 @@ def plan(app: BaseApp, record: RunRecord, known_attributes: set[str]) -> Workflo
         id=record.id,
         agent=record.agent,
         carry=RunInput(
-            input=preview(input.data if isinstance(input.data, str) else input.body) if is_shown else HIDDEN,
+            input=preview(shown_text(input.data)) if is_shown else HIDDEN,
             run=record.uuid,
             state=State.model_validate(record.start),
             deadline=datetime.now(UTC) + timedelta(seconds=time_limit) if time_limit else None,

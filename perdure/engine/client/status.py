@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
+from perdure.agents.values import shown
 from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
@@ -44,12 +45,12 @@ class WriteInfo(Frozen):
     @classmethod
     def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
         before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
-        result = write.receipt.result if write.receipt else None
+        result = shown(write.receipt.result) if write.receipt else None
         return cls(
             tool=write.tool,
             state=write.state,
             step=write.step,
-            arguments=write.arguments,
+            arguments=shown(write.arguments),
             result=result,
             checkpoint=checkpoints[before - 1].number if before else None,
         )
@@ -129,7 +130,7 @@ def status_of(
         if status == "succeeded" and run.status != status:  # the store has forgotten the run's end
             reason = DAMAGED
         elif status == "succeeded" and run.result:
-            result = store.content.value(run.result).data
+            result = shown(store.content.value(run.result).data)
         elif status not in (*ENDED, "undoing"):
             questions = tuple(
                 QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data)

@@ -1,7 +1,6 @@
 """One attempt at one activity: the run's state as it changes, and the transaction that saves it."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import count
@@ -11,6 +10,7 @@ from pydantic import JsonValue
 from temporalio import activity
 
 from perdure.agents.context import Context
+from perdure.agents.values import shown_text
 from perdure.engine.payloads import Outcome, State, StepInput
 from perdure.engine.runtime.errors import Reset
 from perdure.engine.runtime.events import REASON, EventReporter
@@ -110,8 +110,7 @@ class Step:
         return dict(self.work.get(ref).data) if ref else {}
 
     def text_of(self, ref: str | None) -> str:
-        data = self.work.get(ref).data if ref else None
-        return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return shown_text(self.work.get(ref).data if ref else None)
 
     # Changing the state
 

@@ -13,7 +13,8 @@ from pydantic_core import from_json
 from referencing import Registry
 
 from perdure.agents.arguments import Arguments, BadArguments
-from perdure.messages import Attachment
+from perdure.agents.values import MARK, unwrap, wrap
+from perdure.messages import Attachment, AttachmentData
 from perdure.text import preview
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum")  # providers refuse a tool that has these there
@@ -40,11 +41,16 @@ class SchemaArguments(Arguments):
             raise BadArguments("The arguments must be a JSON object")
         if problem := best_match(self._validator.iter_errors(values)):
             raise BadArguments(preview(f"{problem.json_path}: {problem.message}"))
-        return values
+        if MARK in values:
+            raise BadArguments(f"No argument may be called {MARK}")
+        return {name: wrap({"json": value}) for name, value in values.items()}
 
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
+        return {name: unwrap(value)["json"] for name, value in stored.items()}
+
+    def offered(self, values: dict[str, Any]) -> dict[str, Any]:
         # An undo or an approval may name an argument that the model left out.
-        return dict.fromkeys(self.schema["properties"]) | stored | {"arguments": stored}
+        return dict.fromkeys(self.schema["properties"]) | values | {"arguments": values}
 
 
 def _as_object(schema: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +82,7 @@ def result_of(result: types.CallToolResult) -> JsonValue:
     value: JsonValue = (
         text if result.structured_content is None or result.is_error else result.structured_content
     )
-    files = [part.model_dump() for part in parts if isinstance(part, Attachment)]
+    files = [AttachmentData(part.model_dump()) for part in parts if isinstance(part, Attachment)]
     return [value, *files] if files and not result.is_error else value
 
 

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from perdure.agents.basic_nodes import CodeNode
 from perdure.agents.context import Context
 from perdure.agents.middleware import Call, CallTool, Gate
-from perdure.agents.values import ValueType
+from perdure.agents.values import ValueType, shown_text
 from perdure.errors import DefinitionError, Fail, ToolError
 from perdure.store.content import content_id
 from perdure.text import encodable
@@ -83,7 +83,7 @@ class Moderation(Gate):
         shape = ValueType[T](type, name)
 
         def whole(value: T) -> str:
-            return value if isinstance(value, str) else json.dumps(shape.dump(value), ensure_ascii=False)
+            return shown_text(shape.dump(value))
 
         async def moderate(ctx: Context, value: Any) -> Any:
             return dict(await self.screen(ctx, (text or whole)(value), stage)) | {"input": value}
