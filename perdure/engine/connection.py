@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
 from temporalio.converter import (
@@ -26,7 +27,7 @@ from perdure.embedded.temporal import SEARCH_ATTRIBUTES, EmbeddedTemporal
 from perdure.errors import NotFound, SetupError, Unreachable
 from perdure.text import preview
 
-PASSING = (
+TEMPORARY = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
     RPCStatusCode.CANCELLED,
@@ -35,6 +36,7 @@ PASSING = (
 )
 
 _attributes: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
+_namespace_ids: WeakKeyDictionary[Client, str | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,21 @@ async def search_attributes(temporal: Client) -> set[str]:
     return set(known)
 
 
+async def namespace_id(temporal: Client) -> str | None:
+    """Unlike the name, it differs between two servers' `default`. None if this client may not read it."""
+    if temporal not in _namespace_ids:
+        request = DescribeNamespaceRequest(namespace=temporal.namespace)
+        with temporal_errors():
+            try:
+                described = await temporal.workflow_service.describe_namespace(request, retry=True)
+                _namespace_ids[temporal] = described.namespace_info.id or None
+            except RPCError as error:
+                if error.status != RPCStatusCode.PERMISSION_DENIED:
+                    raise
+                _namespace_ids[temporal] = None
+    return _namespace_ids[temporal]
+
+
 async def describe(temporal: Client, id: str) -> WorkflowExecutionDescription | None:
     with suppress(NotFound), temporal_errors():
         return await temporal.get_workflow_handle(id).describe()
@@ -120,6 +137,6 @@ def temporal_errors() -> Iterator[None]:
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace"):
             raise NotFound(preview(error.message, 200)) from None
-        if error.status in PASSING:
+        if error.status in TEMPORARY:
             raise Unreachable(f"Temporal does not answer: {preview(error.message, 200)}") from None
         raise SetupError(f"Temporal refused the request: {preview(error.message, 200)}") from None

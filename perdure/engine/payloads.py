@@ -74,6 +74,7 @@ class State(Frozen):
     opening: bool = False  # the agent's input has yet to pass `check_text`
     progress: Progress | None = None  # inside a subtask, where the model decides what is next
     result: Outcome | None = None  # of the innermost node, which has just ended
+    forked_at: int | None = None  # in a fork: the checkpoint of its source that this state builds on
 
 
 class Question(Frozen):

@@ -1,4 +1,4 @@
-"""The store: all that runs have said and done, in SQLite, PostgreSQL or MySQL."""
+"""The store: the content, writes and events of runs, in SQLite, PostgreSQL or MySQL."""
 
 from perdure.store.charges import Charges
 from perdure.store.checkpoints import Checkpoints
@@ -8,6 +8,7 @@ from perdure.store.events import EventLog
 from perdure.store.journal import Journal
 from perdure.store.memories import Memories
 from perdure.store.runs import Runs
+from perdure.store.schedules import ScheduleNames
 
 
 class Store:
@@ -22,6 +23,7 @@ class Store:
         self.events = EventLog(self.database)
         self.charges = Charges(self.database)
         self.memories = Memories(self.database)
+        self.schedules = ScheduleNames(self.database)
 
     def close(self) -> None:
         self.database.engine.dispose()

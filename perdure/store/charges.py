@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from perdure.messages import Frozen, Usage
 from perdure.store.database import Database
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.store.statements import insert_new
 from perdure.store.tables import charges, runs
 
@@ -36,7 +36,7 @@ class Charges:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, locked: Locked, new: Sequence[Charge]) -> None:
+    def add(self, locked: LockedRun, new: Sequence[Charge]) -> None:
         rows = [
             {
                 "run": locked.run.uuid,

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, insert, select
 
 from perdure.messages import Frozen
 from perdure.store.database import Database
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.store.tables import checkpoints
 
 
@@ -42,7 +42,7 @@ class Checkpoints:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def reach(self, locked: Locked, step: int, point: NewCheckpoint | None = None) -> bool:
+    def record(self, locked: LockedRun, step: int, point: NewCheckpoint | None = None) -> bool:
         """A step has one checkpoint, however often it is tried. False if a later step has saved its own."""
         run = {"run": locked.run.uuid}
         number, last = locked.connection.execute(_LAST, run).first() or (0, 0)

@@ -1,6 +1,6 @@
 """Removing runs from the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, delete, select
@@ -11,15 +11,21 @@ from perdure.store.tables import metadata, replies, runs
 BATCH = 500
 
 
-def prunable(database: Database, before: datetime) -> dict[str, str]:
-    """Runs that ended before a time, and that no other run or session builds on. Maps uuid to id."""
+def prunable(
+    database: Database, before: datetime, ended: Mapping[str, datetime] | None = None
+) -> dict[str, str]:
+    """Runs that ended before a time, and that no other run or session builds on. Maps uuid to id.
+
+    `ended` has the end times, by uuid, of runs whose end is not recorded.
+    """
     columns = (runs.c[name] for name in ("uuid", "id", "parent", "user", "session", "execution", "ended_at"))
     rows = database.rows(select(*columns).order_by(runs.c.created_at))
     parents = {row["uuid"]: row["parent"] for row in rows}
     # A session can wake at any time, and goes on from its last turn.
     turns = (row for row in rows if row["session"] and row["execution"] is not None)
     last_turns = {(row["user"], row["session"]): row["uuid"] for row in turns}
-    recent = (row["uuid"] for row in rows if row["ended_at"] is None or row["ended_at"] >= before)
+    ends = {row["uuid"]: row["ended_at"] for row in rows} | dict(ended or {})
+    recent = (uuid for uuid, at in ends.items() if at is None or at >= before)
     needed: set[str] = set()
     for uuid in (*recent, *last_turns.values()):
         while uuid and uuid not in needed:

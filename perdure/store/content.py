@@ -63,8 +63,8 @@ class Link:
     value: Value
 
 
-def said(chain: Iterable[Link]) -> list[Message]:
-    """All that was said up to a chain's head, compressed or not."""
+def all_messages(chain: Iterable[Link]) -> list[Message]:
+    """Every message up to a chain's head, oldest first, including those that were compressed."""
     return [link.value.entry for link in chain if not isinstance(link.value.entry, Recap)][::-1]
 
 
@@ -95,7 +95,7 @@ class Content:
             head = link.parent
 
     def transcript(self, head: str | None) -> list[Message]:
-        return said(self.chain(head))
+        return all_messages(self.chain(head))
 
     def remember(self, *items: Value | Link) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, insert, select
 from perdure.events import Event, EventKind
 from perdure.store.content import content_id
 from perdure.store.database import Database
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.store.tables import events
 
 _INSERT = insert(events)
@@ -19,14 +19,18 @@ class EventLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, locked: Locked, drafted: Sequence[Event]) -> list[Event]:
+    def add(self, locked: LockedRun, pending: Sequence[Event]) -> list[Event]:
         """Store and return those that an earlier attempt of their step has not stored."""
-        keyed = {_key(event): event for event in drafted}
+        keyed = {_key(event): event for event in pending}
         if not keyed:
             return []
         run = locked.run.uuid
         known = set(locked.connection.scalars(_STORED, {"run": run, "keys": list(keyed)}))
-        new = {k: e.model_copy(update={"number": locked.tick()}) for k, e in keyed.items() if k not in known}
+        new = {
+            k: e.model_copy(update={"number": locked.next_number()})
+            for k, e in keyed.items()
+            if k not in known
+        }
         rows = [
             {"run": run, "number": e.number, "key": key, "kind": e.kind, "body": e.model_dump(mode="json")}
             for key, e in new.items()
@@ -49,6 +53,6 @@ class EventLog:
 
 
 def _key(event: Event) -> str:
-    """Two attempts of a step that tell the same thing tell it once. `data` differs only by its `key`."""
-    told = [event.step, event.kind, event.visit, event.name, event.text, (event.data or {}).get("key")]
-    return content_id(json.dumps(told))
+    """Equal for the same event from two attempts of a step. Of `data`, only its `key` counts."""
+    identity = [event.step, event.kind, event.visit, event.name, event.text, (event.data or {}).get("key")]
+    return content_id(json.dumps(identity))

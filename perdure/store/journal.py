@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, insert, select, update
 
 from perdure.messages import Frozen
 from perdure.store.database import Database
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.store.tables import writes
 
 WriteState = Literal["started", "done", "refused", "unknown", "undone", "standing"]
@@ -62,8 +62,8 @@ class Write(Frozen):
         return self.step.partition("-late")[0]
 
 
-class Landing(Enum):
-    """How a result came to the journal."""
+class Arrival(Enum):
+    """When a write's result reached the journal."""
 
     ON_TIME = auto()
     KNOWN = auto()  # another attempt with the same key came first
@@ -79,20 +79,20 @@ class Journal:
         query = select(writes).where(writes.c.run == run).order_by(writes.c.sequence)
         return [Write(**row) for row in self._database.rows(query)]
 
-    def get(self, locked: Locked, step: str) -> Write | None:
+    def get(self, locked: LockedRun, step: str) -> Write | None:
         return next(iter(self._where(locked, writes.c.step == step)), None)
 
-    def begin(self, locked: Locked, intent: Write, idempotent: bool) -> tuple[Write, bool]:
+    def begin(self, locked: LockedRun, intent: Write, idempotent: bool) -> tuple[Write, bool]:
         """The write as it now stands, and whether the caller may call the tool."""
         write = self.get(locked, intent.step)
-        barred = intent.root_step <= locked.run.floor
+        is_undoing = intent.root_step <= locked.run.floor
         if write is None:
             first = intent.model_copy(update={"idempotent": idempotent})
-            return (intent, False) if barred else (self._add(locked, first), True)
+            return (intent, False) if is_undoing else (self._add(locked, first), True)
         # A deploy may have changed the tool, and a key only helps where both attempts use it.
         if write.state in UNSETTLED and not (idempotent and write.idempotent):
             return self._set(locked, write, state="unknown"), False
-        declared_dead = write.state == "refused" and write.receipt is None and not barred
+        declared_dead = write.state == "refused" and write.receipt is None and not is_undoing
         if write.state in UNSETTLED or declared_dead:
             again: dict[str, Any] = {
                 "attempt": write.attempt + 1,
@@ -103,64 +103,64 @@ class Journal:
             return self._set(locked, write, state="started", **again), True
         return write, False
 
-    def land(
-        self, locked: Locked, mine: Write, receipt: CallResult, idempotent: bool
-    ) -> tuple[Write, Landing]:
+    def complete(
+        self, locked: LockedRun, mine: Write, receipt: CallResult, idempotent: bool
+    ) -> tuple[Write, Arrival]:
         """The attempt `mine` has taken effect."""
         write = self.get(locked, mine.step) or mine
         same_effect = (idempotent and write.idempotent) or write.attempt == mine.attempt
         # Where the run has finished undoing, nothing will come back for this write.
         state = "standing" if write.revoked_at and write.state not in TO_UNDO else "done"
         if write.state == "refused" or (write.state in UNSETTLED and same_effect):
-            landing = Landing.ON_TIME if write.state == "started" else Landing.LATE
-            return self._set(locked, write, state=state, receipt=receipt, attempt=mine.attempt), landing
+            arrival = Arrival.ON_TIME if write.state == "started" else Arrival.LATE
+            return self._set(locked, write, state=state, receipt=receipt, attempt=mine.attempt), arrival
         if same_effect:
-            return write, Landing.KNOWN
+            return write, Arrival.KNOWN
         step = f"{write.step}-late{mine.attempt}"
         extra = {"step": step, "state": state, "receipt": receipt, "revoked_at": write.revoked_at}
         if not self.get(locked, step):
             self._add(locked, mine.model_copy(update=extra))
-        return write, Landing.EXTRA
+        return write, Arrival.EXTRA
 
-    def refuse(self, locked: Locked, mine: Write, receipt: CallResult) -> Write:
+    def refuse(self, locked: LockedRun, mine: Write, receipt: CallResult) -> Write:
         """The attempt `mine` changed nothing, which says nothing of other attempts."""
         write = self.get(locked, mine.step) or mine
         if write.state in UNSETTLED and write.attempt == mine.attempt and not write.in_doubt:
             return self._set(locked, write, state="refused", receipt=receipt)
         return self.doubt(locked, mine)
 
-    def doubt(self, locked: Locked, mine: Write) -> Write:
+    def doubt(self, locked: LockedRun, mine: Write) -> Write:
         """The attempt `mine` ended with no word on whether it landed."""
         write = self.get(locked, mine.step) or mine
         is_current = write.state == "started" and write.attempt == mine.attempt
         return self._set(locked, write, state="unknown") if is_current else write
 
     def mark(
-        self, locked: Locked, write: Write, state: WriteState, receipt: CallResult | None = None
+        self, locked: LockedRun, write: Write, state: WriteState, receipt: CallResult | None = None
     ) -> Write:
         """Record an undo, or an operator's word."""
         return self._set(locked, write, state=state, receipt=receipt or write.receipt)
 
-    def revoke(self, locked: Locked, after: int, step: int) -> None:
+    def revoke(self, locked: LockedRun, after: int, step: int) -> None:
         """At `step`, the run decides to take back its writes after the step `after`."""
         mine = (writes.c.run == locked.run.uuid, writes.c.root_step > after, writes.c.revoked_at.is_(None))
         locked.connection.execute(update(writes).where(*mine).values(revoked_at=step))
 
-    def revoked(self, locked: Locked, limit: int) -> list[Write]:
+    def revoked(self, locked: LockedRun, limit: int) -> list[Write]:
         """The next writes to take back, newest first."""
         return self._where(locked, writes.c.revoked_at.is_not(None), writes.c.state.in_(TO_UNDO), limit=limit)
 
-    def _where(self, locked: Locked, *conditions: ColumnElement[bool], limit: int = 1) -> list[Write]:
+    def _where(self, locked: LockedRun, *conditions: ColumnElement[bool], limit: int = 1) -> list[Write]:
         query = select(writes).where(writes.c.run == locked.run.uuid, *conditions)
         rows = locked.connection.execute(query.order_by(writes.c.sequence.desc()).limit(limit))
         return [Write(**row) for row in rows.mappings()]
 
-    def _add(self, locked: Locked, write: Write) -> Write:
-        write = write.model_copy(update={"sequence": locked.tick()})
+    def _add(self, locked: LockedRun, write: Write) -> Write:
+        write = write.model_copy(update={"sequence": locked.next_number()})
         locked.connection.execute(insert(writes), {"run": locked.run.uuid, **write.model_dump()})
         return write
 
-    def _set(self, locked: Locked, write: Write, **changes: Any) -> Write:
+    def _set(self, locked: LockedRun, write: Write, **changes: Any) -> Write:
         write = write.model_copy(update=changes)
         this = update(writes).where(writes.c.run == locked.run.uuid, writes.c.step == write.step)
         locked.connection.execute(this.values(write.model_dump(include=set(changes))))

@@ -85,6 +85,7 @@ runs = table(
     Column("step", Integer, nullable=False),
     Column("floor", Integer, nullable=False),
     Column("clock", Integer, nullable=False),
+    Column("namespace", Name),
     Index("ix_perdure_runs_session", "user", "session", "created_at"),
 )
 
@@ -155,6 +156,12 @@ charges = table(
     Column("tokens", BigInteger, nullable=False),
     Column("nanodollars", BigInteger),
     Column("usage", Json),
+)
+
+schedules = table(
+    "schedules",
+    Column("user", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
 )
 
 replies = table(

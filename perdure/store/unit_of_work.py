@@ -1,25 +1,19 @@
 """What one step adds to the store. It is gathered in memory, then saved in one transaction."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
+from sqlalchemy import Connection
 
 from perdure.events import Event
 from perdure.messages import Message
-from perdure.store import tables
+from perdure.store import Store, tables
 from perdure.store.charges import Charge
 from perdure.store.content import Entry, Link, Recap, Value, content_id
-from perdure.store.runs import Locked, RunRecord
+from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.statements import insert_new
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from perdure.store import Store
 
 T = TypeVar("T")
 
@@ -79,16 +73,16 @@ class UnitOfWork:
                 self._insert(connection, list(self._values.values()), list(self._links.values()))
         return holder
 
-    def commit(self, also: Callable[[Locked], T]) -> tuple[T, list[Event]]:
+    def commit(self, also: Callable[[LockedRun], T]) -> tuple[T, list[Event]]:
         """Save it, along with what `also` does. Gives the latter's result, and the events that were new."""
         reported = slice(0)
         try:
             with self._store.runs.lock(self._run) as locked:
-                drafted = len(self.events)
+                earlier = len(self.events)
                 try:
                     result = also(locked)
                 finally:
-                    reported = slice(drafted, len(self.events))
+                    reported = slice(earlier, len(self.events))
                 # Copies, since a tool that has timed out may still be adding to these.
                 values, links = list(self._values.values()), list(self._links.values())
                 events, charges = self.events[:], self.charges[:]

@@ -26,7 +26,7 @@ from perdure.engine.client.run import Run
 from perdure.engine.client.status import RunInfo
 from perdure.engine.runtime.errors import RetryStep
 from perdure.models.base import Model, Request, Response
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.testing.harness import DEADLINE, Harness
 from perdure.testing.scripted import Script, ScriptedModel, as_model
 
@@ -127,7 +127,7 @@ class Trial:
         real_lock = app.store.runs.lock
 
         @contextmanager
-        def lock(uuid: str) -> Iterator[Locked]:
+        def lock(uuid: str) -> Iterator[LockedRun]:
             if not activity.in_activity():
                 with real_lock(uuid) as locked:
                     yield locked

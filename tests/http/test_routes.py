@@ -1,8 +1,11 @@
 import asyncio
 import json
+from datetime import timedelta
 
+from perdure.http import Api, BearerJWT
 from perdure.testing import call
 from tests.fixtures.workers import eventually
+from tests.http import kit
 from tests.http.kit import bearer, follow, ledger, pay
 
 WAIT = {"wait": 60}
@@ -58,6 +61,17 @@ async def test_an_idempotency_key_gives_one_run_for_each_user(served):
     assert {run["id"] for run in runs} == {run["id"] for run in listed} != {bobs["id"]}
     assert (len(listed), bobs["result"]["customer"]) == (1, "bob")
     assert (other.status_code, "another input" in other.text) == (409, True)
+
+
+async def test_an_idempotency_key_of_an_erased_run_gets_a_conflict(perdure):
+    request = {"json": {"input": {"item": "tea"}}, "headers": {"idempotency-key": "erased"} | bearer("ada")}
+    async with perdure.client(kit.app) as client:
+        api = Api(client, authenticate=BearerJWT(secret=kit.SECRET))
+        async with kit.serving(api.server()) as http:
+            assert (await http.post("/agents/quote/runs?wait=30", **request)).json()["status"] == "succeeded"
+            await client.prune(timedelta())  # like `forget`, until Temporal has carried out the deletion
+            again = await http.post("/agents/quote/runs", **request)
+        assert (again.status_code, "Use a new key" in again.text, await client.list()) == (409, True, [])
 
 
 async def test_a_user_reaches_nothing_of_another_users_runs_and_sessions(served):

@@ -106,7 +106,7 @@ def test_a_step_that_is_repeated_stores_nothing_twice(store, new_run):
         draft.append(None, UserMessage(text="same"))
         draft.events.append(event("1", AWKWARD))
         told += draft.commit(
-            lambda locked: store.checkpoints.reach(locked, 1, NewCheckpoint("node", None, {}))
+            lambda locked: store.checkpoints.record(locked, 1, NewCheckpoint("node", None, {}))
         )[1]
         counts.append(rows_of(store, run.uuid))
     assert counts[0] == counts[1]
@@ -120,7 +120,7 @@ def test_a_commit_that_fails_stores_nothing_and_can_be_made_again(store, new_run
     draft.events.append(event("1"))
 
     def fail(locked):
-        store.checkpoints.reach(locked, 1, NewCheckpoint("node", None, {}))
+        store.checkpoints.record(locked, 1, NewCheckpoint("node", None, {}))
         draft.events.append(event("2"))
         raise RuntimeError
 
@@ -171,7 +171,7 @@ def test_concurrent_steps_get_one_order_and_one_of_them_may_make_a_write(store, 
     (mine,) = [write for write, may_call in begun if may_call]
     assert len({event.number for event in store.events.after(run.uuid)}) == 16
     with store.runs.lock(run.uuid) as locked:
-        store.journal.land(locked, mine, CallResult(result=AWKWARD), False)
+        store.journal.complete(locked, mine, CallResult(result=AWKWARD), False)
     (write,) = store.journal.of(run.uuid)
     assert (write.state, write.arguments, write.receipt.result) == ("done", {"to": AWKWARD}, AWKWARD)
 
@@ -180,7 +180,7 @@ def test_checkpoints_are_filtered_by_node_label_and_time(store, new_run):
     run = new_run()
     for step, node, label in [(1, "plan", None), (4, "act", "paid"), (9, "act", None)]:
         with store.runs.lock(run.uuid) as locked:
-            store.checkpoints.reach(locked, step, NewCheckpoint(node, label, {"step": step}))
+            store.checkpoints.record(locked, step, NewCheckpoint(node, label, {"step": step}))
 
     def numbers(**filters):
         return [checkpoint.number for checkpoint in store.checkpoints.of(run.uuid, **filters)]

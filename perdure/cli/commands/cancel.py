@@ -4,9 +4,13 @@ from perdure.cli import connection, screen, workers
 from perdure.cli.arguments import RunId
 
 
-async def cancel(run: RunId, /) -> None:
+async def cancel(run: RunId, /, *, force: bool = False) -> None:
+    """
+    Args:
+        force: If Temporal has no record of the run, end it in the store and undo nothing.
+    """
     found = await connection.find(run)
-    await found.cancel()
+    await found.cancel(force=force)
     if (await found.status()).has_ended:
         screen.say(f"{found.id} has ended.")
     else:

@@ -12,7 +12,7 @@ from perdure.engine.payloads import Action, NextActions, Question
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
 from perdure.errors import Halt
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 
 QUESTION_PREVIEW = 2000
 SUMMARY = 150
@@ -72,11 +72,11 @@ async def save_decision(step: Step, decision: NextActions) -> NextActions:
     return decision
 
 
-def record_progress(step: Step, actions: int, head: str | None, locked: Locked) -> None:
+def record_progress(step: Step, actions: int, head: str | None, locked: LockedRun) -> None:
     """Claim the step and its actions, and store its checkpoint."""
     step.claim(locked, step.root_step + actions)
     if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
         return
     # An attempt that Temporal has given up on must not move the head back.
-    if step.store.checkpoints.reach(locked, step.root_step, step.checkpoint):
+    if step.store.checkpoints.record(locked, step.root_step, step.checkpoint):
         locked.update(head=head)

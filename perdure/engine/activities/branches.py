@@ -67,6 +67,7 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
         head=step.state.head if fanout.inherits_conversation else None,
         storage=step.state.storage,
         opening=True,
+        forked_at=step.state.forked_at,
     )
     text = step.events.preview(step.text_of(input), SUMMARY)
     return Action(kind="branch", step=id, name=(fanout.agent or visit.node).name, text=text, state=state)

@@ -24,7 +24,7 @@ from perdure.memory.excerpts import READ_RESULT, has_excerpts
 from perdure.memory.tool_calls import retold
 from perdure.messages import AssistantMessage, ToolCall, UserMessage
 from perdure.models.base import Request, Response
-from perdure.store.content import content_id, said
+from perdure.store.content import all_messages, content_id
 
 
 class ModelTurn:
@@ -73,7 +73,7 @@ class ModelTurn:
         response = response.model_copy(update={"message": message})
         step.update(storage=step.put_storage())
         is_paging = any(call.name == READ_RESULT.name for call in message.calls)
-        history = said(step.work.chain(self.head)) if is_paging else self.view.latest
+        history = all_messages(step.work.chain(self.head)) if is_paging else self.view.latest
         calls, capped = Counter(self.progress.calls), self.request.params.max_tokens is not None
         validator = ReplyValidator(self.subtask, self.tools, self.input, step.ctx, history, calls, capped)
         reply = validator.validate(response)

@@ -14,7 +14,7 @@ from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Pause, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
-from perdure.store.runs import Locked
+from perdure.store.runs import LockedRun
 from perdure.text import explain
 
 ADVICE = "Fix it and resume, or resolve the write as standing."
@@ -41,7 +41,7 @@ async def undo(step: Step) -> Outcome:
         await _reverse(step, tool, write)
     state: WriteState = "undone" if tool.reverse else "standing"
 
-    def mark(locked: Locked) -> None:
+    def mark(locked: LockedRun) -> None:
         step.store.journal.mark(locked, write, state)
         if tool.reverse:
             step.events.report("undone", name=tool.name, since=step.since)

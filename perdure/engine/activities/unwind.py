@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from perdure.agents.tools import TIMEOUT
 from perdure.agents.values import shown
 from perdure.engine.activities.actions import SUMMARY
-from perdure.engine.activities.close import writes_note
 from perdure.engine.activities.write import pause_if_unsettled
+from perdure.engine.past_writes import session_notes, undone_writes, writes_note
 from perdure.engine.payloads import Action, State, StopRequest, UndoPlan
 from perdure.engine.runtime.stack import Place
 from perdure.engine.runtime.step import Step
 from perdure.errors import Pause
+from perdure.messages import UserMessage
 from perdure.store.checkpoints import Checkpoint
-from perdure.store.journal import Write, made_after, taken_back_since
-from perdure.store.runs import Locked
+from perdure.store.journal import Write, made_after
+from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
 
 UNDOS = 50  # in one plan
@@ -28,18 +29,19 @@ class Target:
     after: int | None = None  # the step after which writes are to be undone, if any are
     state: State | None = None  # to go on from, unless the run ends
     checkpoint: Checkpoint | None = None
+    notes: tuple[UserMessage, ...] = ()  # what the conversation of `state` has to be told
 
 
 async def unwind(step: Step) -> UndoPlan:
     order = step.input.order
     assert order
     journal = await in_thread(lambda: step.store.journal.of(step.run.uuid))
-    target = await in_thread(lambda: _target(step, order, journal))
+    target = await in_thread(lambda: _target(step, order))
     to_confirm = (
         made_after(journal, target.after or 0) if order.kind == "reset" and not order.confirmed else []
     )
 
-    def plan(locked: Locked) -> UndoPlan:
+    def plan(locked: LockedRun) -> UndoPlan:
         # An attempt that wakes late must change nothing. A live run asks again, with a later step.
         if step.root_step < locked.run.step:
             return UndoPlan(step=locked.run.step)
@@ -57,6 +59,7 @@ async def unwind(step: Step) -> UndoPlan:
             return UndoPlan(step=floor, undos=undos)
         step.state = target.state
         if point := target.checkpoint:
+            step.append(*target.notes)
             standing = made_after(journal, point.step)
             step.append(*writes_note("After this point, these calls took effect, and they stand", standing))
             step.events.report("rolled_back", f"to checkpoint {point.number}, before {point.node}")
@@ -66,7 +69,7 @@ async def unwind(step: Step) -> UndoPlan:
     return await step.save(plan)
 
 
-def _target(step: Step, order: StopRequest, journal: list[Write]) -> Target:
+def _target(step: Step, order: StopRequest) -> Target:
     if order.kind == "cancel":
         return Target(after=0)
     if order.kind == "fail":
@@ -77,16 +80,20 @@ def _target(step: Step, order: StopRequest, journal: list[Write]) -> Target:
         if point is None:
             raise Pause(f"The run has no checkpoint {order.checkpoint}. Roll back to another, or cancel.")
         since, state = point.step, State.model_validate(point.state)
+    undone = undone_writes(step.store, step.run, since, state)
+    run = step.store.runs.by_uuid(step.run.uuid) or step.run
+    notes = session_notes(step.store, run, step.work.chain(state.head))
     if order.messages_only:
+        notes += writes_note("These calls have since been undone", undone.writes if undone else [])
         pause_if_unsettled(step)
         # Not where the run started, which for a fork is in mid-strategy.
         root = Place(**step.work.get(state.place).data).frames[0].model_copy(update={"position": None})
-        return Target(None, State(place=step.work.put(Place(frames=(root,))), head=state.head), point)
-    if gone := taken_back_since(journal, since):
-        raise Pause(
-            f"That point counts on {gone[0].tool}, which has been undone. Roll back further, or cancel."
+        return Target(
+            None, State(place=step.work.put(Place(frames=(root,))), head=state.head), point, tuple(notes)
         )
-    return Target(since - 1, state, point)
+    if undone:
+        raise Pause(f"That point {undone}. Roll back further, or cancel.")
+    return Target(since - 1, state, point, tuple(notes))
 
 
 def _undo(step: Step, write: Write) -> Action:

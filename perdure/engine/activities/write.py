@@ -11,19 +11,21 @@ from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.tool_results import invoke
 from perdure.engine.connection import temporal_errors
+from perdure.engine.past_writes import undone_in_source
 from perdure.engine.runtime.errors import RetryStep, describe
 from perdure.engine.runtime.retries import may_retry
 from perdure.engine.runtime.step import Step
 from perdure.errors import Pause, Unreachable
-from perdure.store.journal import UNSETTLED, CallResult, Landing, Write
-from perdure.store.runs import Locked
+from perdure.store.journal import UNSETTLED, Arrival, CallResult, Write
+from perdure.store.runs import LockedRun
+from perdure.threads import in_thread
 
 T = TypeVar("T")
 
 DIED = "Its worker stopped answering during the call."
 LATE = {
-    Landing.LATE: "The result of {tool} came late, and is recorded.",
-    Landing.EXTRA: "An attempt at {tool} that was declared dead has landed after all: it happened twice.",
+    Arrival.LATE: "The result of {tool} came late, and is recorded.",
+    Arrival.EXTRA: "An attempt at {tool} that was declared dead has landed after all: it happened twice.",
 }
 
 
@@ -79,13 +81,20 @@ class JournalledCall:
 
 async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim: bool) -> Write:
     """Bring a write to a known end, calling the tool only where the journal allows it."""
+    is_fork = claim and step.state.forked_at is not None
+    undone = await in_thread(lambda: undone_in_source(step.store, step.run, step.state)) if is_fork else None
 
-    def begin(locked: Locked) -> tuple[Write, bool]:
+    def begin(locked: LockedRun) -> tuple[Write, bool]:
         if claim:
             step.claim(locked)
         known = step.store.journal.get(locked, intent.step)
         if known and (known.tool, known.arguments) != (intent.tool, intent.arguments):
             raise Pause(f"Step {intent.step} has already made another write. Roll back or cancel the run.")
+        if undone and not known:
+            raise Pause(
+                f"This fork {undone} by {undone.run.id}, so it may not call {tool.name}. "
+                "Cancel it, or roll back its messages only, which starts its strategy again."
+            )
         # An idempotency key means nothing to another tool.
         return step.store.journal.begin(
             locked, intent, tool.idempotent and (not known or made(step, tool, known))
@@ -133,14 +142,14 @@ async def _call_and_record(step: Step, tool: WriteTool[..., Any], mine: Write) -
     result = await invoke(step, tool, mine.arguments)
     was_given_up = False
 
-    def record(locked: Locked) -> Write:
+    def record(locked: LockedRun) -> Write:
         nonlocal was_given_up
         was_given_up |= (journal.get(locked, mine.step) or mine).state == "unknown"
         if not result.succeeded:
             return journal.refuse(locked, mine, result)
-        write, landing = journal.land(locked, mine, result, tool.idempotent)
-        if landing in LATE:
-            step.events.report("note", LATE[landing].format(tool=tool.name), name=tool.name)
+        write, arrival = journal.complete(locked, mine, result, tool.idempotent)
+        if arrival in LATE:
+            step.events.report("note", LATE[arrival].format(tool=tool.name), name=tool.name)
         return write
 
     write = await step.save(record)

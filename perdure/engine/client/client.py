@@ -16,11 +16,11 @@ from temporalio import activity
 
 from perdure.agents.agent import Agent
 from perdure.base_app import BaseApp
-from perdure.engine.client import starting
+from perdure.engine.client import erasing, sessions, starting
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus
-from perdure.engine.connection import Connection, connect, describe
+from perdure.engine.connection import Connection, connect, describe, namespace_id
 from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import Attachment
@@ -99,15 +99,18 @@ class Client:
             model: Replaces every model of the agent.
         """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
-        new = starting.new_record(self.app, agent.name, id, user, model, session)
+        namespace = await namespace_id(self.temporal)
+        new = starting.new_record(self.app, agent.name, id, user, model, session, namespace=namespace)
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
         is_new_message = session and record.uuid == new.uuid
-        if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
-            return asker
-        return await self.launch(record)
+        async with starting.cancel_on_failure(self.app, record, has_own_id=id is not None):
+            if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
+                await sessions.restart_mailbox(self.connection, record)
+                return asker
+            return await self.launch(record)
 
     @overload
     async def run(
@@ -158,12 +161,15 @@ class Client:
             with suppress(WrongState):
                 await self._deliver(run, record.uuid)
             return run
-        await starting.ensure_started(self.connection, record)
+        if record.session is None:
+            await starting.start(self.connection, record)
+        elif record.execution is None and record.ended_at is None:
+            await sessions.post(self.connection, record)
         return Run(self.connection, record)
 
     @activity.defn(name="open_turn")
     async def _open_turn(self, run: str) -> WorkflowStart | None:
-        return await starting.open_turn(self.app, self.temporal, run, activity.info().workflow_id or "")
+        return await sessions.open_turn(self.connection, run, activity.info().workflow_id or "")
 
     @activity.defn(name="keep_appointment")  # the name is in released histories
     async def _start_scheduled(self, scheduled: ScheduleInput) -> str:
@@ -181,19 +187,18 @@ class Client:
     async def _answer(self, message: RunRecord, text: str) -> Run[Any] | None:
         """If a run of the message's session is asking, answer it with the message, and give that run."""
         runs = self.app.store.runs
-        last = await asyncio.to_thread(runs.last_turn, message.user, message.session or "")
-        if last is None or last.ended_at is not None:
+        if not (turn := await sessions.other_open_turn(self.connection, message)):
             return None
-        run = Run[Any](self.connection, last)
+        run = Run[Any](self.connection, turn)
         if not (question := (await run.status()).question):
             return None
         if question.kind == "approval" and approves(text):  # its sender may have meant an earlier one
             await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
             raise WrongState(
-                f"A session's message approves nothing. Reply to {last.id}, naming its question "
+                f"A session's message approves nothing. Reply to {turn.id}, naming its question "
                 f"{question.id}: {preview(question.text)}"
             )
-        answer = await asyncio.to_thread(runs.merge, message.uuid, last.uuid, question.id)
+        answer = await asyncio.to_thread(runs.merge, message.uuid, turn.uuid, question.id)
         try:
             await self._deliver(run, answer)  # even another's, whose sender may have died before doing so
         except WrongState:
@@ -248,19 +253,11 @@ class Client:
 
     async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> builtins.list[str]:
         """Remove the runs that ended that long ago, except what a live run, session or fork builds on."""
-        before, database = datetime.now(UTC) - older_than, self.app.store.database
-        await self._open_runs(before=before)
-        runs = await asyncio.to_thread(cleanup.prunable, database, before)
-        removed = runs if dry_run else await asyncio.to_thread(cleanup.prune, database, runs, before)
-        return [id for uuid, id in runs.items() if uuid in removed]
+        return await erasing.prune(self.connection, datetime.now(UTC) - older_than, dry_run)
 
     async def forget(self, user: str) -> int:
-        """Erase all of a user's content from the store. Gives the number of runs erased."""
-        if still_open := await self._open_runs(user=starting.checked("user", user)):
-            raise WrongState(
-                f"{user} has runs that are open: {', '.join(still_open[:10])}. Cancel them first."
-            )
-        return await asyncio.to_thread(cleanup.forget, self.app.store.database, user)
+        """Erase a user's content in the store, schedules and histories. Gives the number of runs."""
+        return await erasing.forget(self.connection, starting.checked("user", user))
 
     async def ingest(self, recall: Recall, path: Path | str, *, user: str | None) -> Ingested:
         """Make a user's long-term memory of a folder match it. With `user=None`, all users share it."""
@@ -283,15 +280,3 @@ class Client:
 
         found = records(self.app.store, run=run, agent=agent, user=user, flagged=flagged)
         return await asyncio.to_thread(list, islice(found, limit))
-
-    async def _open_runs(self, **filters: Any) -> builtins.list[str]:
-        """Also records the end of runs that were terminated, which had no chance to do so."""
-        runs, still_open = self.app.store.runs, []
-        for record in await asyncio.to_thread(runs.newest, status="running", limit=None, **filters):
-            described = await (run := Run[Any](self.connection, record)).describe()
-            if (status := await run.status()).has_ended:
-                ended_at = described.close_time if described else None
-                await asyncio.to_thread(runs.end, record, status.status, status.reason, ended_at)
-            else:
-                still_open.append(record.id)
-        return still_open

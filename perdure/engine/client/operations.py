@@ -11,16 +11,16 @@ from temporalio.common import WorkflowIDReusePolicy
 from perdure.agents.tools import WriteTool
 from perdure.agents.values import ValueType
 from perdure.base_app import BaseApp
-from perdure.engine.activities.close import writes_note
-from perdure.engine.client import starting
-from perdure.engine.client.status import WriteInfo, is_being_cancelled
-from perdure.engine.connection import Connection, describe, temporal_errors
+from perdure.engine.client import sessions, starting
+from perdure.engine.client.status import is_being_cancelled
+from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
+from perdure.engine.past_writes import session_notes, undone_writes
 from perdure.engine.payloads import State, StopRequest
 from perdure.engine.workflows.options import start_options
 from perdure.errors import InputError, NotFound, WritesStand, WrongState
 from perdure.store import Store
 from perdure.store.checkpoints import Checkpoint
-from perdure.store.journal import TO_UNDO, UNSETTLED, CallResult, Write, made_after, taken_back_since
+from perdure.store.journal import TO_UNDO, UNSETTLED, CallResult, Write, made_after
 from perdure.store.runs import RunRecord
 from perdure.store.unit_of_work import UnitOfWork
 from perdure.text import explain
@@ -69,64 +69,63 @@ def checkpoint(store: Store, run: RunRecord, number: int) -> Checkpoint:
     )
 
 
-async def rollback(
-    connection: Connection, record: RunRecord, to: int, messages_only: bool, dry_run: bool
-) -> list[WriteInfo]:
+def _require_writes_in_effect(store: Store, run: RunRecord, point: Checkpoint, advice: str) -> None:
+    if undone := undone_writes(store, run, point.step, State.model_validate(point.state)):
+        advice = advice if undone.run.uuid == run.uuid else f"{undone.run.id} made it. Fork that run at"
+        raise WrongState(f"Checkpoint {point.number} {undone}. {advice} {undone.safe_checkpoint} or earlier.")
+
+
+def plan_rollback(store: Store, run: RunRecord, to: int, messages_only: bool) -> list[Write]:
+    """The writes that a rollback would undo, newest first."""
+    point = checkpoint(store, run, to)
+    if messages_only:
+        return []
+    _require_writes_in_effect(store, run, point, "Roll back to")
+    return [
+        write for write in made_after(store.journal.of(run.uuid), point.step) if write.state != "standing"
+    ]
+
+
+async def rollback(connection: Connection, record: RunRecord, to: int, messages_only: bool) -> None:
     app, temporal = connection.app, connection.temporal
-
-    def check() -> list[Write]:
-        step, journal = checkpoint(app.store, record, to).step, app.store.journal.of(record.uuid)
-        if messages_only:
-            return []
-        if gone := taken_back_since(journal, step):
-            sound = [c for c in app.store.checkpoints.of(record.uuid) if c.step < gone[0].root_step]
-            raise WrongState(
-                f"Checkpoint {to} counts on {gone[0].tool}, which has since been undone. "
-                f"Roll back to {sound[-1].number if sound else 1} or earlier."
-            )
-        return [write for write in made_after(journal, step) if write.state != "standing"]
-
-    writes = await asyncio.to_thread(check)
-    if not dry_run:
-        described = await describe(temporal, record.id)
-        if record.session and (other := await starting.open_run_of(app, temporal, record)):
-            raise WrongState(
-                f"{other} is open in the same session. Roll {record.id} back once that has ended."
-            )
-        if described and is_being_cancelled(described):
-            raise WrongState(f"{record.id} is being cancelled. Roll it back once that has ended.")
-        latest = await asyncio.to_thread(app.store.runs.by_uuid, record.uuid)
-        options = start_options(await starting.planned(connection, latest or record))
-        options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE
-        # A signal to the run if it is open, and else to a new execution under its id.
-        with temporal_errors():
-            await temporal.start_workflow(
-                **options,
-                task_queue=described.task_queue if described else app.settings.task_queue,
-                start_signal="perdure.order",
-                start_signal_args=[StopRequest(kind="rollback", checkpoint=to, messages_only=messages_only)],
-            )
-    return list(map(WriteInfo.of, writes))
+    described = await describe(temporal, record.id)
+    if record.session and (other := await sessions.other_open_turn(connection, record)):
+        raise WrongState(
+            f"{other.id} is open in the same session. Roll {record.id} back once that has ended."
+        )
+    if described and is_being_cancelled(described):
+        raise WrongState(f"{record.id} is being cancelled. Roll it back once that has ended.")
+    latest = await asyncio.to_thread(app.store.runs.by_uuid, record.uuid)
+    options = start_options(await starting.workflow_start(connection, latest or record))
+    options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE
+    await asyncio.to_thread(app.store.runs.reopen, record.uuid, await namespace_id(temporal))
+    # The signal reaches the run if it is open, and otherwise starts a new execution under its id.
+    with temporal_errors():
+        await temporal.start_workflow(
+            **options,
+            task_queue=described.task_queue if described else app.settings.task_queue,
+            start_signal="perdure.order",
+            start_signal_args=[StopRequest(kind="rollback", checkpoint=to, messages_only=messages_only)],
+        )
 
 
-def fork(
-    app: BaseApp, source: RunRecord, at: int, id: str | None, model: str | None, repeat_writes: bool
-) -> RunRecord:
-    point, journal = checkpoint(app.store, source, at), app.store.journal.of(source.uuid)
-    if (standing := made_after(journal, point.step)) and not repeat_writes:
+def fork(store: Store, source: RunRecord, at: int, new: RunRecord, repeat_writes: bool) -> RunRecord:
+    """Store `new` as a fork of `source`, or give the fork that already has its id."""
+    point = checkpoint(store, source, at)
+    _require_writes_in_effect(store, source, point, "Fork at")
+    if (standing := made_after(store.journal.of(source.uuid), point.step)) and not repeat_writes:
         names = ", ".join(write.tool for write in reversed(standing))
         raise WritesStand(
             f"After checkpoint {at}, {source.id} made writes that stand: {names}. A fork may repeat them."
         )
-    record = starting.new_record(app, source.agent, id, source.user, model or source.model)
-    draft, state = UnitOfWork(app.store, record.uuid), State.model_validate(point.state)
+    work, state = UnitOfWork(store, new.uuid), State.model_validate(point.state)
     head = state.head
-    for note in writes_note("These calls have since been undone", taken_back_since(journal, point.step)):
-        head = draft.append(head, note)
-    start = state.model_copy(update={"head": head}).model_dump(mode="json")
-    created = draft.create(
-        record.model_copy(update={"parent": source.uuid, "input": source.input, "start": start, "head": head})
+    for note in session_notes(store, store.runs.by_uuid(source.uuid) or source, work.chain(head)):
+        head = work.append(head, note)
+    start = state.model_copy(update={"head": head, "forked_at": at}).model_dump(mode="json")
+    created = work.create(
+        new.model_copy(update={"parent": source.uuid, "input": source.input, "start": start, "head": head})
     )
     if created.parent != source.uuid:
-        raise InputError(f"The id {created.id} belongs to a run that is no fork of {source.id}.")
+        raise InputError(f"The id {created.id} belongs to a run that is not a fork of {source.id}.")
     return created

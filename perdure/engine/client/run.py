@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import partial
 from typing import Generic, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
@@ -16,6 +17,9 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEvent
 from perdure.engine.client import operations, starting
 from perdure.engine.client.status import (
     DAMAGED,
+    ELSEWHERE,
+    NOT_STARTED,
+    UNKNOWN,
     RunInfo,
     RunStatus,
     WriteInfo,
@@ -23,7 +27,7 @@ from perdure.engine.client.status import (
     status_of,
     without_content,
 )
-from perdure.engine.connection import Connection, describe, temporal_errors
+from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
 from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
@@ -58,13 +62,17 @@ class Run(Generic[Out]):
     # Reading
 
     async def describe(self) -> WorkflowExecutionDescription | None:
-        """Temporal's view of it, if Temporal has one."""
-        return await describe(self.connection.temporal, self.id)
+        """Temporal's view of it. None if there is none, or its id belongs to another workflow by now."""
+        described = await describe(self.connection.temporal, self.id)
+        return (
+            described if described and await described.memo_value("uuid", None) == self.record.uuid else None
+        )
 
     async def status(self) -> RunStatus:
         described = await self.describe()
         memo = Memo.model_validate(await described.memo() if described else {})
-        return await asyncio.to_thread(status_of, self.store, self.record.uuid, described, memo)
+        namespace = None if described else await namespace_id(self.connection.temporal)
+        return await asyncio.to_thread(status_of, self.store, self.record.uuid, described, memo, namespace)
 
     async def show(self) -> RunInfo:
         """Its status, with its writes, checkpoints and cost."""
@@ -218,21 +226,27 @@ class Run(Generic[Out]):
             raise InputError(f"The reply is wrong: {explain(error)}.") from None
         await self._send(self.workflow.signal("reply", reply), "a reply")
 
-    async def cancel(self) -> None:
-        """Ask it to stop and undo its writes. Returns once the request is recorded."""
-        if self.record.session is not None and await asyncio.to_thread(self._leave_queue):
+    async def cancel(self, *, force: bool = False) -> None:
+        """Ask it to stop and undo its writes. Returns once the request is recorded.
+
+        Args:
+            force: If Temporal has no record of a run that has begun, end it in the store and undo nothing.
+        """
+        record = await asyncio.to_thread(self.store.runs.by_uuid, self.record.uuid) or self.record
+        end = partial(self.store.runs.end, record, "cancelled")
+        if record.session and record.execution is None and await asyncio.to_thread(end):
             return
         if (status := await self.status()).has_ended:  # Temporal would accept the request, and do nothing
             raise WrongState(
                 f"{self.id} has already ended ({status.status}). To undo its writes, roll it back."
             )
+        if (force or status.reason == NOT_STARTED) and not await self.describe():
+            # The second look is for a start that was on its way.
+            if await asyncio.to_thread(end, UNKNOWN) and not await self.describe():
+                return
+        elif status.reason == ELSEWHERE:
+            raise WrongState(f"{self.id} cannot be cancelled. {ELSEWHERE}")
         await self._send(self.workflow.cancel(), "a cancel")
-
-    def _leave_queue(self) -> bool:
-        with self.store.runs.lock(self.record.uuid) as locked:
-            if is_queued := locked.run.execution is None and locked.run.ended_at is None:
-                locked.update(status="cancelled", ended_at=datetime.now(UTC))
-        return is_queued
 
     async def resume(self) -> None:
         """Let a paused run try again."""
@@ -252,16 +266,28 @@ class Run(Generic[Out]):
         self, to: int, *, messages_only: bool = False, dry_run: bool = False
     ) -> list[WriteInfo]:
         """Undo the writes after a checkpoint, and go on from there. Gives those writes, newest first."""
-        return await operations.rollback(self.connection, self.record, to, messages_only, dry_run)
+        writes = await asyncio.to_thread(operations.plan_rollback, self.store, self.record, to, messages_only)
+        if not dry_run:
+            if (await self.status()).reason == ELSEWHERE:
+                raise WrongState(f"{self.id} cannot be rolled back. {ELSEWHERE}")
+            await operations.rollback(self.connection, self.record, to, messages_only)
+        return list(map(WriteInfo.of, writes))
 
     async def fork(
         self, at: int, *, id: str | None = None, model: str | None = None, repeat_writes: bool = False
     ) -> Run[Out]:
         """Start a new run from a checkpoint. If later writes stand, it needs `repeat_writes`."""
-        record = await asyncio.to_thread(
-            operations.fork, self.connection.app, self.record, at, id, model, repeat_writes
+        app, source, namespace = (
+            self.connection.app,
+            self.record,
+            await namespace_id(self.connection.temporal),
         )
-        await starting.ensure_started(self.connection, record)
+        new = starting.new_record(
+            app, source.agent, id, source.user, model or source.model, namespace=namespace
+        )
+        record = await asyncio.to_thread(operations.fork, self.store, source, at, new, repeat_writes)
+        async with starting.cancel_on_failure(app, record, has_own_id=id is not None):
+            await starting.start(self.connection, record)
         return Run(self.connection, record)
 
     async def _send(self, request: Awaitable[None], what: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import json
 from datetime import datetime, timedelta
@@ -79,6 +80,7 @@ class Schedules:
             time_zone_name=zone,
         )
         memo = {"agent": agent.name, "user": user, "when": f"{cron} {zone}" if cron else f"every {every}"}
+        await asyncio.to_thread(self._app.store.schedules.add, user, name)
         with temporal_errors():
             try:
                 await self._temporal.create_schedule(PREFIX + name, Schedule(action, spec), memo=memo)

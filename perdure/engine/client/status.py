@@ -26,6 +26,11 @@ QUEUED = "It waits for the session's earlier messages."
 WITHHELD = "(withheld)"
 DAMAGED = "It is damaged: the store lacks some of its content, as after restoring an older backup."
 UNKNOWN = "Temporal has no record of it."
+NOT_STARTED = "Temporal has not started it. Start it again with its id, or cancel it."
+ELSEWHERE = (
+    "This Temporal namespace has no record of it, so it may be open in another. "
+    "Cancel it there; or if it is open nowhere, cancel it here with force."
+)
 
 
 class QuestionInfo(Frozen):
@@ -114,13 +119,13 @@ def without_content(message: Message) -> Message:
 
 
 def status_of(
-    store: Store, uuid: str, described: WorkflowExecutionDescription | None, memo: Memo
+    store: Store, uuid: str, described: WorkflowExecutionDescription | None, memo: Memo, namespace: str | None
 ) -> RunStatus:
     """Combine the workflow's memo, how Temporal closed it, and the full texts in the store."""
     run = store.runs.by_uuid(uuid)
     if run is None:
         raise NotFound("This run has been removed from the store.")
-    status, reason = _status_and_reason(run, described, memo)
+    status, reason = _status_and_reason(run, described, memo, namespace)
     questions: tuple[QuestionInfo, ...] = ()
     result = None
     try:
@@ -157,12 +162,14 @@ def is_being_cancelled(described: WorkflowExecutionDescription) -> bool:
 
 
 def _status_and_reason(
-    run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo
+    run: RunRecord, described: WorkflowExecutionDescription | None, memo: Memo, namespace: str | None
 ) -> tuple[Status, str | None]:
-    if described is None:  # not started yet, or past Temporal's retention
+    if described is None:  # it has not started yet, is past Temporal's retention, or is in another namespace
         if run.status in ENDED:
             return run.status, run.reason
-        return ("failed", UNKNOWN) if run.step else ("running", QUEUED if run.session else None)
+        if not run.step and run.namespace in (None, namespace):
+            return "running", QUEUED if run.session else NOT_STARTED
+        return ("failed", UNKNOWN) if namespace and run.namespace == namespace else ("paused", ELSEWHERE)
     match described.status:
         case WorkflowExecutionStatus.RUNNING | WorkflowExecutionStatus.CONTINUED_AS_NEW:
             if is_being_cancelled(described) and memo.status in ("running", "waiting"):

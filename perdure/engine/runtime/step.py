@@ -20,7 +20,7 @@ from perdure.engine.runtime.strategy_store import StoredRecords
 from perdure.errors import Pause, Unreachable
 from perdure.messages import Message
 from perdure.store.checkpoints import NewCheckpoint
-from perdure.store.runs import Locked, RunRecord
+from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.unit_of_work import UnitOfWork
 from perdure.text import preview
 from perdure.threads import in_thread
@@ -50,7 +50,9 @@ class Step:
         self.records = StoredRecords(self.work, self.ctx)
         self.checkpoint: NewCheckpoint | None = None
         self.label: str | None = None  # for that checkpoint
-        self.record_start: Callable[[Locked], None] = lambda locked: None  # due even if the step then fails
+        self.record_start: Callable[[LockedRun], None] = lambda locked: (
+            None
+        )  # due even if the step then fails
         self._visits = count()
         self._saving = asyncio.Lock()
 
@@ -138,7 +140,7 @@ class Step:
 
     # Saving
 
-    async def save(self, also: Callable[[Locked], T] = lambda locked: None) -> T:  # type: ignore[assignment,return-value]
+    async def save(self, also: Callable[[LockedRun], T] = lambda locked: None) -> T:  # type: ignore[assignment,return-value]
         """Commit the unit of work, and what `also` does. Waits out an outage, so that no result is lost."""
         while True:
             try:
@@ -153,12 +155,14 @@ class Step:
                     self.host.announce(event)
                 return result
 
-    def claim(self, locked: Locked, last_step: int = 0) -> None:
+    def claim(self, locked: LockedRun, last_step: int = 0) -> None:
         """Check that no other execution has taken this step, as one has after a reset."""
         run, execution = locked.run, self.input.owner or self.info.workflow_run_id
         if run.execution != execution:
             if self.is_branch or self.root_step <= run.step:
                 raise Reset
+            if run.ended_at and not run.execution:
+                raise Pause("This run was cancelled before Temporal had started it. Cancel it again.")
             locked.update(execution=execution, status="running", ended_at=None)
         if not self.is_branch:
             locked.update(step=max(run.step, self.root_step, last_step))

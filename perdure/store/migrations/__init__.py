@@ -21,7 +21,7 @@ def migrate(engine: Engine) -> None:
     known = sorted(file.name.partition("_")[0] for file in (HERE / "versions").glob("[0-9]*.py"))
     with engine.connect() as connection:
         version = _version(connection)
-        connection.rollback()  # on MySQL that look holds a lock, which would block whoever migrates first
+        connection.rollback()  # on MySQL that query holds a lock, which would block whoever migrates first
         if version == known[-1]:
             return
         if version is not None and version not in known:
@@ -33,7 +33,7 @@ def migrate(engine: Engine) -> None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(HERE).replace("%", "%%"))
         # Alembic keeps its context in module globals, so one thread at a time may use it.
-        with _ALEMBIC, _alone(connection):
+        with _ALEMBIC, _migration_lock(connection):
             command.upgrade(config, "head")
             connection.commit()
 
@@ -46,7 +46,7 @@ def _version(connection: Connection) -> str | None:
 
 
 @contextmanager
-def _alone(connection: Connection) -> Iterator[None]:
+def _migration_lock(connection: Connection) -> Iterator[None]:
     """Keep other processes from migrating meanwhile."""
     run = connection.exec_driver_sql
     if connection.dialect.name == "postgresql":

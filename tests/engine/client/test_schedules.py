@@ -33,7 +33,11 @@ async def test_a_schedule_starts_a_run_of_its_own_each_time_until_it_is_deleted(
         runs = await eventually(two_runs)
         assert {(run.user, run.result) for run in runs} == {("ada", 42)}
         assert all(run.id.startswith("often-") for run in runs)
-        (listed,) = await eventually(client.schedules.list)
+
+        async def often():  # Temporal may still list what another test has deleted
+            return [each for each in await client.schedules.list() if each.name == "often"]
+
+        (listed,) = await eventually(often)
         assert (listed.name, listed.agent, listed.when) == ("often", "doubler", "every 0:00:01")
 
         with pytest.raises(InputError, match="already"):

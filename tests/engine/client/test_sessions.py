@@ -80,6 +80,21 @@ async def test_a_message_that_comes_as_the_session_goes_idle_is_handled(perdure)
             assert await second.result() == "one two"
 
 
+@pytest.mark.parametrize("is_answer", [False, True])
+async def test_the_next_message_picks_up_those_that_a_terminated_mailbox_held(perdure, is_answer):
+    async with perdure.client(agent, model=parrot(call(ask_user, question="Who?")), worker=False) as client:
+        runs = [await client.start(agent, text, session="s") for text in ("one", "two", "three")]
+        async with client.worker(), asyncio.timeout(60):
+            await runs[0].wait()
+            await (await mailbox(runs[0])).terminate()
+            if not is_answer:
+                await runs[0].reply("Ann")
+                await runs[0].result()
+            last = await client.start(agent, "Ann" if is_answer else "four", session="s")
+            assert await runs[2].result() == "one Ann two three"
+            assert await last.result() == ("one Ann" if is_answer else "one Ann two three four")
+
+
 async def test_a_message_sent_twice_under_one_id_is_handled_once(perdure):
     async with perdure.client(agent, model=parrot(), worker=False) as client:
         id = perdure.settings.task_queue
@@ -170,11 +185,11 @@ async def test_a_queued_turn_that_is_cancelled_and_erased_does_not_block_its_ses
             assert await client.run(agent, "two", session="s") == "two"
 
 
-async def test_the_id_of_a_forgotten_run_is_refused_in_a_session(perdure):
+async def test_the_id_of_a_pruned_run_is_refused_in_a_session(perdure):
     async with perdure.client(agent, model=parrot()) as client:
         run = await client.start(agent, "one", user="ada")
         await run.result()
-        await client.forget("ada")
+        await client.prune(timedelta())
         with pytest.raises(SetupError, match="Temporal knows"):
             await client.start(agent, "two", user="bob", session="s", id=run.id)
 
