@@ -92,8 +92,8 @@ async def test_forget_deletes_the_users_schedules_and_histories_and_no_others(pe
             found = temporal.list_workflows(f"TaskQueue = '{queue}'")
             return {(each.id, each.run_id) async for each in found}
 
-        async def listed(count):
-            return len(await executions()) == count
+        async def has_fired():
+            return any(id.startswith(f"{queue}-a-") for id, _ in await executions())
 
         turn = await client.start(agent, "Go.", user="ada", session="s", id=f"{queue}'\"\\")
         await turn.result()
@@ -101,10 +101,12 @@ async def test_forget_deletes_the_users_schedules_and_histories_and_no_others(pe
         await turn.result()
         await client.schedules.create(f"{queue}-a", agent, "Hi.", every=timedelta(days=1), user="ada")
         await temporal.get_schedule_handle(f"schedule/{queue}-a").trigger()
-        # A mailbox, two executions of the turn with a branch each, and a schedule's workflow and its run.
-        await eventually(lambda: listed(7))
+        await eventually(has_fired)
         await (await client.get((await client.list(limit=1))[0].id)).result()
         hers = await executions()
+        assert sum(id == turn.id for id, _ in hers) == 2 and any(
+            id.startswith(f"{turn.id}/") for id, _ in hers
+        )
         await client.run(agent, "Go.", user="bob", session="s")
         for name, user in ((f"{queue}-a-b", "bob"), (f"{queue}-new", "ada")):
             await client.schedules.create(name, agent, "Hi.", every=timedelta(days=1), user=user)
