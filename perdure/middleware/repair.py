@@ -46,9 +46,8 @@ class ReplyRepair(Middleware):
         """The response with its calls repaired, and the writes that it only quotes."""
         message = response.message
         if message.calls or not request.tools or response.stop == "refusal":
-            return _with_message(
-                response, message.model_copy(update={"calls": distinct_calls(message.calls)})
-            ), []
+            message = message.model_copy(update={"calls": distinct_calls(message.calls)})
+            return _with_message(response, message), []
         # Without its opening tag, what looks like thinking may be a quotation.
         has_prose = "</think" in message.text and not message.text.lstrip().startswith("<think")
         text, calls = _from_tags(without_thinking(message.text))

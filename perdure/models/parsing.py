@@ -112,7 +112,10 @@ def _fit(value: Any, schemas: list[Any], root: Schema) -> Any:
     """`value` with its needless string encodings and nulls removed. It may fit any of `schemas`."""
     if not isinstance(value, str | dict | list):
         return value
-    options = [option for schema in schemas for option in alternatives(schema, root)]
+    options: list[Schema] = []
+    for option in (option for schema in schemas for option in alternatives(schema, root)):
+        if option not in options:  # or a recursive union would multiply them at each level
+            options.append(option)
     if isinstance(value, str):
         if _allows(options, value):
             return value
@@ -146,7 +149,10 @@ def _item(array: Schema, index: int) -> Any:
 
 
 def _allows_null(schemas: list[Any], root: Schema) -> bool:
-    return any(_allows(list(alternatives(schema, root)), None) for schema in schemas)
+    options = [option for schema in schemas for option in alternatives(schema, root)]
+    return _allows(options, None) or any(
+        option.get("nullable") for option in options
+    )  # as OpenAPI 3.0 says it
 
 
 def _allows(options: list[Schema], value: Any) -> bool:

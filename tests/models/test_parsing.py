@@ -107,6 +107,7 @@ def test_a_string_that_may_be_meant_as_one_is_left_alone():
 def test_null_means_no_value_only_where_it_cannot_be_one():
     assert read("null") == read("") == read('{"limit": null}') == {}
     assert read('{"first": null, "anything": null}') == {"first": None, "anything": None}
+    assert read('{"a": null}', {"properties": {"a": {"type": "string", "nullable": True}}}) == {"a": None}
     assert read('{"limit": null}', Order.model_json_schema() | {"required": ["limit"]}) == {"limit": None}
 
 
@@ -131,3 +132,11 @@ def test_the_schema_of_a_decimal_allows_only_text_that_validates(limits):
     assert validator.is_valid(99)
     for value in filter(validator.is_valid, ["$99.00", "99.00", "99", "1,200", "-5", -5, "1.234", "", "NaN"]):
         adapter.validate_python(value)
+
+
+def test_a_deep_value_of_a_recursive_union_is_read():
+    members = [{"type": "object", "properties": {"of": {"$ref": "#"}, name: {}}} for name in "abcde"]
+    value = {}
+    for _ in range(40):
+        value = {"of": value}
+    assert read(json.dumps(value), {"anyOf": members}) == value

@@ -415,3 +415,11 @@ async def test_a_cache_write_is_priced_by_how_long_it_is_kept(cache, dollars):
 
     (usage,) = (await MockProvider(cached).model("anthropic", cache=cache).complete(ask())).usage
     assert cost(usage) == Decimal(dollars)
+
+
+@pytest.mark.parametrize("pieces", [["{}", '{"n"', ": 1}"], ['{"n": 1}', "{}"]], ids=["before", "after"])
+async def test_an_empty_placeholder_beside_the_real_arguments_is_no_second_call(pieces):
+    parts = [{"id": "a", "function": {"name": "f", "arguments": pieces[0]}}]
+    parts += [{"function": {"arguments": piece}} for piece in pieces[1:]]
+    reply = await chat_reply("openai-chat", *({"tool_calls": [part | {"index": 0}]} for part in parts))
+    assert [call.arguments for call in reply.calls] == ['{"n": 1}']

@@ -76,6 +76,10 @@ class ChatReply:
         call = self._by_index.get(part.get("index"))
         if repeated := self._repeated_by(call, id, name, arguments):
             call, arguments = repeated, ""
+        elif call and not name and call.arguments == "{}" and arguments.strip():
+            call.pieces.clear()  # a placeholder, which some servers send before the real arguments
+        elif call and not name and arguments == "{}" and json_object(call.arguments) is not None:
+            arguments = ""  # or after them
         elif call is None or _starts_another(call, id, name, arguments):
             if call and not name:
                 id, name = id or call.id, call.name
