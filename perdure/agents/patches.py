@@ -152,12 +152,8 @@ def _diff_dict(value: dict[Any, Any], data: Any, loaded: Any, classes: Classes) 
     else:  # a serializer changed it, or two keys have one spelling
         if _is_equal(value, loaded):
             return {}
-        names, own, data, loaded = (
-            list(value if plain else map(str, range(len(value)))),
-            Patch(json={}),
-            {},
-            {},
-        )
+        names, own = list(value if plain else _indexed(value)), Patch(json={})
+        data = loaded = {}
     if not isinstance(loaded, dict) or len(loaded) != len(value):
         loaded = {}
     again = loaded if plain else dict(zip(names, loaded.values(), strict=False))
@@ -208,9 +204,8 @@ def _as_json(value: object, data: Any) -> Patch:
 
 
 def _changes_values(patch: Patch) -> bool:
-    return bool(patch.keys() - {"parts", "unset"}) or any(
-        map(_changes_values, patch.get("parts", {}).values())
-    )
+    parts = patch.get("parts", {}).values()
+    return bool(patch.keys() - {"parts", "unset"}) or any(map(_changes_values, parts))
 
 
 def apply(patch: Patch, data: Any, classes: Classes) -> Any:
@@ -295,9 +290,8 @@ def fields_of(value: Any) -> dict[str, Any]:
     """The fields of a model or a dataclass, excluded ones too."""
     if isinstance(value, BaseModel):
         declared = type(value).model_fields
-        return {name: item for name, item in vars(value).items() if name in declared} | (
-            value.model_extra or {}
-        )
+        fields = {name: item for name, item in vars(value).items() if name in declared}
+        return fields | (value.model_extra or {})
     names = [field.name for field in dataclasses.fields(value)] if is_record(value) else []
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
 

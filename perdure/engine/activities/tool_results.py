@@ -1,7 +1,7 @@
 """Calling a tool's function, and turning what it gave into the outcome of its step."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -40,14 +40,16 @@ def error_result(error: ToolError | Fail) -> CallResult:
 
 
 async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResult:
-    try:
-        is_lazy = isinstance(value, Iterator)  # reading it runs user code
-        bounded = (
-            await in_thread(lambda: within(RESULT_LIMIT, value)) if is_lazy else within(RESULT_LIMIT, value)
-        )
+    def store() -> tuple[Any, JsonValue]:
+        bounded = within(RESULT_LIMIT, value)
         data = tool.output.dump(bounded)
         if len(json.dumps(data)) > RESULT_LIMIT:
             raise ValueError(f"it is past the limit of {RESULT_LIMIT:,} bytes")
+        return bounded, data
+
+    try:
+        # Anything but a scalar may run user code (a generator, a validator), and may take long.
+        bounded, data = store() if isinstance(value, str | int | None) else await in_thread(store)
     except (TypeError, ValueError) as error:
         raise Pause(
             f"{tool.name} returned a {type(value).__name__} that cannot be stored: {error}."
