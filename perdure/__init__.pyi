@@ -22,6 +22,7 @@ from .memory.policy import Memory
 from .memory.window import Window
 from .messages import Attachment, UserMessage
 from .models.base import Model, ModelParams
+from .redaction import add_secret
 from .settings import Settings
 from .store.charges import Charge, Cost
 from .store.checkpoints import Checkpoint
@@ -110,6 +111,7 @@ __all__ = [
     "WriteInfo",
     "WriteState",
     "WriteTool",
+    "add_secret",
     "ask_user",
     "checkpoint",
     "choice",

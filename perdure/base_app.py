@@ -7,11 +7,12 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from perdure import redaction
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware, as_middleware
 from perdure.errors import DefinitionError, NotFound
 from perdure.events import Hook
-from perdure.local_model import local_model
+from perdure.local_model import keep_ollama_running, local_model
 from perdure.models import registry
 from perdure.models.base import Model
 from perdure.models.prices import Price
@@ -37,6 +38,8 @@ class BaseApp:
         prices: Mapping[str, Price] | None = None,
         hooks: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
+        secrets: Iterable[str] = (),
+        not_secrets: Iterable[str] = (),
         codec: PayloadCodec | None = None,
         settings: Settings | None = None,
     ) -> None:
@@ -47,6 +50,8 @@ class BaseApp:
             prices: For models whose price is unknown or differs.
             hooks: Told of every event of every run.
             middleware: Runs around the calls of every agent, outside the agent's own.
+            secrets: Names of environment variables whose values this process hides, whatever they look like.
+            not_secrets: Names of environment variables that only look secret.
             codec: Encodes all that goes to Temporal.
         """
         self.agents: dict[str, Agent[Any, Any]] = {}
@@ -58,6 +63,7 @@ class BaseApp:
         self.prices = dict(prices or {})
         self.hooks = hooks
         self.middleware = as_middleware(middleware, "App")
+        redaction.declare(secrets, not_secrets)
         self.codec = codec
         self.override: Model | None = None  # in place of every model; tests set it
         if settings:
@@ -92,4 +98,7 @@ class BaseApp:
         is_open_role = isinstance(model, str) and model in ROLES and model not in self.models
         if is_open_role and self.keyless and model not in available_roles():
             return self.keyless
-        return registry.resolve(model, self.models)
+        resolved = registry.resolve(model, self.models)
+        if resolved.name.startswith("ollama:"):
+            keep_ollama_running()
+        return resolved

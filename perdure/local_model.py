@@ -1,5 +1,7 @@
 """The model `local`: a real one that needs no key."""
 
+from functools import cache
+
 from perdure.embedded.progress import Progress
 from perdure.models.base import Model
 
@@ -14,3 +16,11 @@ def local_model(name: str, progress: Progress | None = None) -> Model:
     model = ensure_model(name, url, progress)
     served = Ollama(model, base_url=url)
     return served if trained_for_tools(model, url) else Constrained(served)
+
+
+@cache
+def keep_ollama_running() -> None:
+    """For any Ollama model, since the server that answers may be one that another app has started."""
+    from perdure.embedded.ollama import EmbeddedOllama
+
+    EmbeddedOllama().use()

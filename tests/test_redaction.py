@@ -9,9 +9,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 from hypothesis import given, settings
 
-from perdure import redaction
+from perdure import App, add_secret, redaction
 from perdure.errors import DefinitionError
-from perdure.redaction import add_secret, declare, hide, hide_in
+from perdure.redaction import hide, hide_in
 from perdure.telemetry.logs import configure_logging, log
 from perdure.text import preview
 from tests.fixtures.secrets import HEAD, INNOCENT, ORDINARY, SECRETS, TAIL, spellings
@@ -90,12 +90,12 @@ def test_secrets_can_be_named_added_and_exempted(monkeypatch):
     monkeypatch.setenv("EOS_TOKEN", "<|endoftext|>")
     text = "sesame <|endoftext|> v4ult"
     assert hide(text) == "sesame [EOS_TOKEN] v4ult"
-    declare(["DOOR"], ["EOS_TOKEN"])
+    App([], secrets=["DOOR"], not_secrets=["EOS_TOKEN"])
     add_secret("vault", "v4ult")
     assert hide(text) == "[DOOR] <|endoftext|> [vault]"
     assert "v4ult" not in repr(redaction.known())
     with pytest.raises(DefinitionError, match="list of names"):
-        declare("DOOR", [])
+        App([], secrets="DOOR")
     with pytest.raises(DefinitionError, match="not empty"):
         add_secret("vault", "")
 

@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration, Tool, WriteTool
 from perdure.errors import DefinitionError, SetupError, ToolError, missing_extra
+from perdure.redaction import add_variables
 
 if TYPE_CHECKING:
     from mcp import types
@@ -60,6 +61,8 @@ class MCP:
         self.name = name
         self._command = shlex.split(command) if isinstance(command, str) else command
         self._env, self._cwd, self._url, self._headers = env or {}, cwd, url, headers or {}
+        add_variables(self._env)
+        add_variables({f"{name}_HEADERS".upper(): ",".join(map("=".join, self._headers.items()))})
         self._only, self._read_only, self._approval = only, read_only, approval
         self._trust_errors, self._timeout = trust_errors, timeout
         self._undos: dict[str, Callable[..., Any]] = {}
