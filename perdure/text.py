@@ -6,7 +6,6 @@ import re
 from typing import TYPE_CHECKING
 
 from perdure.redaction import hide, hide_url_passwords
-from perdure.redaction import redact as redact
 
 if TYPE_CHECKING:
     from pydantic import ValidationError

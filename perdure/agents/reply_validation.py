@@ -14,9 +14,11 @@ from perdure.agents.context import Context
 from perdure.agents.strategy import Done
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import BaseTool, WriteTool
+from perdure.agents.values import shown_text
 from perdure.memory.excerpts import EXCERPT, READ_RESULT, read_result
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models.base import Response
+from perdure.redaction import added_placeholder
 
 CALLS = 100
 SAME_WRITES = 2
@@ -106,6 +108,7 @@ class ReplyValidator:
                 raise BadArguments(str(error)) from None
         elif tool := self.tools.get(call.name):
             arguments = tool.arguments.parse(call.arguments)
+            _refuse_placeholder(tool, arguments)
             self._refuse_excess(call, tool, earlier)
             self.calls[tool.name] += 1
             reply.accepted.append(Accepted(call, tool, arguments))
@@ -141,6 +144,15 @@ class ReplyValidator:
                 yield from ((_identity(call), results.get(call.id)) for call in reversed(message.calls))
             elif isinstance(message, UserMessage) and message.kind != "note":
                 return
+
+
+def _refuse_placeholder(tool: BaseTool, arguments: dict[str, JsonValue]) -> None:
+    """A write would store the placeholder where the real secret belongs."""
+    is_checked_here = isinstance(tool, WriteTool) and not tool.checks_placeholders
+    if is_checked_here and (placeholder := added_placeholder(shown_text(arguments))):
+        raise BadArguments(
+            f"{placeholder} stands for a secret that is hidden from you, so it cannot be written"
+        )
 
 
 def _identity(call: ToolCall) -> str:

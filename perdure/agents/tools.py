@@ -104,6 +104,10 @@ class Tool(BaseTool, Generic[P, R]):
 class WriteTool(Tool[P, R]):
     """A function that changes the world. Its calls go through the journal."""
 
+    checks_placeholders = (
+        False  # whether the tool itself keeps the placeholders of secrets from being written
+    )
+
     def __init__(
         self,
         function: Callable[P, R],

@@ -17,6 +17,7 @@ from pydantic import JsonValue, PydanticUserError, Secret, SecretBytes, SecretSt
 from perdure.agents import patches
 from perdure.agents.patches import MISSING, Classes, Patch
 from perdure.errors import DefinitionError
+from perdure.redaction import hide_in
 
 T = TypeVar("T")
 
@@ -58,6 +59,13 @@ def shown(stored: Any) -> Any:
 
     is_plain_dict = isinstance(stored, dict) and not _is_wrapped(stored)
     return {name: one(item) for name, item in stored.items()} if is_plain_dict else one(stored)
+
+
+def with_secrets_hidden(stored: JsonValue) -> JsonValue:
+    """The same stored value, but shown without secrets, even by a process that does not know them."""
+    visible = shown(stored)
+    hidden = hide_in(visible)
+    return stored if hidden == visible else wrap({**unwrap(stored), "shown": hidden})
 
 
 def shown_text(stored: Any) -> str:

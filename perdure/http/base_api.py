@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
+from perdure.agents import values
 from perdure.agents.agent import Agent
 from perdure.base_app import BaseApp
 from perdure.engine.client.client import Client
@@ -126,5 +127,8 @@ class BaseApi:
         shown = view(status or await run.status(), caller)
         if shown.status == "succeeded" and shown.agent in self.app.agents:
             with suppress(ValueError, NotFound):  # a deploy has changed the type since, or it is lost
-                shown = shown.model_copy(update={"result": await run.typed_result()})
+                typed = await run.typed_result()
+                stored = self.app.agents[shown.agent].strategy.output.dump(typed)
+                if values.shown(stored) == shown.result:  # otherwise a secret in it has been hidden
+                    shown = shown.model_copy(update={"result": typed})
         return shown

@@ -15,8 +15,9 @@ from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.errors import InputError, NotFound, PerdureError
 from perdure.models.schemas import SchemaForModels
+from perdure.redaction import redact
 from perdure.sockets import listen
-from perdure.text import encodable, explain, redact
+from perdure.text import encodable, explain
 
 CONTINUE = "continue_run"
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import Field
 
 from perdure.agents.context import Context
-from perdure.agents.tools import BaseTool, tool, write_tool
+from perdure.agents.tools import BaseTool, WriteTool, tool, write_tool
 from perdure.errors import ToolError
 from perdure.redaction import added_placeholder, hide
 from perdure.toolkits.files_undo import Version, load, restore, rewrite
@@ -34,6 +34,8 @@ class Files:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.reads = (self.list_files, self.read_file, self.search_files)
         self.writes = (self.write_file, self.edit_file)
+        for write in self.writes:  # only they can tell a placeholder from the same text in source code
+            cast(WriteTool[..., str], write).checks_placeholders = True
 
     def __iter__(self) -> Iterator[BaseTool]:
         return iter((*self.reads, *self.writes))

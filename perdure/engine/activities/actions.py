@@ -12,6 +12,7 @@ from perdure.engine.payloads import Action, NextActions, Question
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
 from perdure.errors import Halt
+from perdure.redaction import hide
 from perdure.store.runs import LockedRun
 
 QUESTION_PREVIEW = 2000
@@ -28,7 +29,7 @@ def count_step(step: Step) -> None:
 def question(step: Step, id: str, text: str, timeout: float | None) -> Question:
     # `screen_questions` sees it before it leaves this activity.
     shown = step.events.preview(text, QUESTION_PREVIEW, screened=True)
-    return Question(id=f"q{id}", kind="ask", text=shown, ref=step.work.put(text), timeout=timeout)
+    return Question(id=f"q{id}", kind="ask", text=shown, ref=step.work.put(hide(text)), timeout=timeout)
 
 
 async def screen_questions(step: Step, *questions: Question | None) -> None:

@@ -1,11 +1,14 @@
 """The activity `close`: recording how a run ended."""
 
 from datetime import UTC, datetime
+from functools import partial
 
+from perdure.agents.values import with_secrets_hidden
 from perdure.engine.activities.outcomes import outcome_text
 from perdure.engine.payloads import ENDINGS, Outcome
 from perdure.engine.runtime.step import Step
 from perdure.messages import UserMessage
+from perdure.redaction import known
 from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
 
@@ -15,6 +18,9 @@ async def close(step: Step) -> Outcome:
     assert order
     status = ENDINGS[order.kind]
     text = await in_thread(lambda: outcome_text(step, order.outcome)) if order.outcome else None
+    result = order.outcome.ref if order.outcome and status == "succeeded" else None
+    if result and known():
+        result = await in_thread(partial(_without_secrets, step, result))
 
     def record(locked: LockedRun) -> None:
         if step.root_step <= locked.run.floor:  # this attempt has woken late, and the run has since gone back
@@ -27,7 +33,7 @@ async def close(step: Step) -> Outcome:
         locked.update(
             status=status,
             reason=text if status == "failed" else None,
-            result=order.outcome.ref if order.outcome and status == "succeeded" else None,
+            result=result,
             unread=step.input.messages,
             head=step.state.head,
             ended_at=datetime.now(UTC),
@@ -36,3 +42,9 @@ async def close(step: Step) -> Outcome:
 
     await step.save(record)
     return Outcome(text=status)
+
+
+def _without_secrets(step: Step, ref: str) -> str:
+    stored = step.work.get(ref).data
+    hidden = with_secrets_hidden(stored)
+    return ref if hidden is stored else step.work.put(hidden)

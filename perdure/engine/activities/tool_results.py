@@ -10,15 +10,15 @@ from pydantic import JsonValue, ValidationError
 
 from perdure.agents.sizes import within
 from perdure.agents.tools import Tool
-from perdure.agents.values import shown
+from perdure.agents.values import shown, with_secrets_hidden
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Pause, ToolError
 from perdure.messages import Attachment, AttachmentData, ToolResult
-from perdure.redaction import hide_in
+from perdure.redaction import hide, hide_in
 from perdure.store.journal import CallResult
 from perdure.store.unit_of_work import VALUE_LIMIT
-from perdure.text import encodable, redact
+from perdure.text import encodable
 from perdure.threads import in_thread
 
 RESULT_LIMIT = VALUE_LIMIT // 2  # a transcript holds a result escaped once more
@@ -35,7 +35,7 @@ async def invoke(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValu
 
 
 def error_result(error: ToolError | Fail) -> CallResult:
-    reason = redact(str(error))
+    reason = hide(str(error))
     return CallResult(refusal=reason) if isinstance(error, ToolError) else CallResult(failure=reason)
 
 
@@ -55,7 +55,7 @@ async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResu
             f"{tool.name} returned a {type(value).__name__} that cannot be stored: {error}."
         ) from None
     return CallResult(
-        result=data,
+        result=with_secrets_hidden(data),
         value=bounded,
         attached=_attached(bounded),
         storage=step.ctx.storage or None,

@@ -14,6 +14,7 @@ from perdure.agents.values import shown
 from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
+from perdure.redaction import hide_in
 from perdure.store import Store
 from perdure.store.charges import Charge, Cost
 from perdure.store.checkpoints import Checkpoint
@@ -50,12 +51,12 @@ class WriteInfo(Frozen):
     @classmethod
     def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
         before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
-        result = shown(write.receipt.result) if write.receipt else None
+        result = hide_in(shown(write.receipt.result)) if write.receipt else None
         return cls(
             tool=write.tool,
             state=write.state,
             step=write.step,
-            arguments=shown(write.arguments),
+            arguments=hide_in(shown(write.arguments)),
             result=result,
             checkpoint=checkpoints[before - 1].number if before else None,
         )
