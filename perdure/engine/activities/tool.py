@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from pydantic import JsonValue, ValidationError
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
 
 from perdure.agents.context import Context
 from perdure.agents.middleware import Call, CallTool, Middleware
@@ -14,7 +16,9 @@ from perdure.engine.activities.model_chain import tracing
 from perdure.engine.activities.tool_arguments import as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, invoke, to_outcome, value_result
 from perdure.engine.activities.write import JournalledCall, finish_despite_cancel
+from perdure.engine.connection import describe
 from perdure.engine.payloads import Outcome
+from perdure.engine.runtime.errors import Reset
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
@@ -43,6 +47,8 @@ async def call_tool(step: Step) -> Outcome:
         return write.reconcile(recorded, reported) if recorded else reported
 
     if write:
+        if step.is_branch:
+            await _check_root_is_open(step)
         attempt = with_retries(step, tool.name, partial(journalled, write), None, tool.retries)
         result = await finish_despite_cancel(attempt)
     else:
@@ -50,6 +56,13 @@ async def call_tool(step: Step) -> Outcome:
     outcome = to_outcome(step, tool, result)
     await step.save()
     return outcome
+
+
+async def _check_root_is_open(step: Step) -> None:
+    """Branches learn of a terminate only through a worker, which may take their next write first."""
+    root = await describe(activity.client(), step.run.id)
+    if root is None or root.status == WorkflowExecutionStatus.TERMINATED:
+        raise Reset
 
 
 async def _needs_recheck(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> bool:

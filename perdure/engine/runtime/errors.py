@@ -16,7 +16,7 @@ class RetryStep(Exception):
 
 
 class Reset(Exception):
-    """Another workflow execution has already taken this step, because the run was reset."""
+    """This step's workflow execution no longer owns the run, which was reset or terminated."""
 
 
 def describe(error: BaseException, culprit: str) -> str:

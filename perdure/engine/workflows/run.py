@@ -1,8 +1,8 @@
 """The workflow of every run and branch. It is dynamic, so Temporal shows the agent's name as its type."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from temporalio import workflow
@@ -71,8 +71,8 @@ class RunWorkflow:
         """Take turns until a stop request ends the run. Returns that request."""
         if turn := self.input.turn:
             self.step, self.messages = turn.last_step, turn.messages
-            with suppress(Interrupted):
-                await self.finish_turn(turn.plan, self.executor.rejoin(turn))
+            with suppress(Interrupted), self.in_turn():
+                self.end_turn(turn.plan, await self.executor.rejoin(turn))
         while True:
             await self.wait_for_pending_cancel()
             self.begin_stopping(self.signals.take_stop_request())
@@ -93,31 +93,32 @@ class RunWorkflow:
         input = self.activities.step_input(
             self.next_step(), self.state, outcomes=self.outcomes, messages=messages
         )
-        self.first_step = self.step
-        try:
+        self.first_step, self.messages = self.step, ()
+        with self.in_turn():
             name = f"model:{progress.node}" if progress else "route"
             plan = await self.activities.call(name, input, NextActions)
             if plan.needs_screening:
                 plan = await self.activities.call("screen", input, NextActions)
-        except WasReset:
-            self.stopping = StopRequest(kind="reset", since=self.first_step)
-            return
-        self.messages = messages
-        del self.signals.inbox[: len(messages)], self.signals.held[:]
-        self.waits.publish()
-        self.step += len(plan.actions)
-        await self.finish_turn(plan, self.executor.perform(plan))
+            self.messages = messages
+            del self.signals.inbox[: len(messages)], self.signals.held[:]
+            self.waits.publish()
+            self.step += len(plan.actions)
+            self.end_turn(plan, await self.executor.perform(plan))
 
-    async def finish_turn(self, plan: NextActions, actions: Awaitable[tuple[Outcome, ...]]) -> None:
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
         try:
-            self.outcomes, self.state = await actions, plan.state
+            yield
         except WasReset:
             self.signals.inbox[:0] = self.messages
             self.stopping = StopRequest(kind="reset", since=self.first_step)
-            return
         finally:
-            self.waits.withdraw_all()  # a branch that was terminated leaves its wait open
+            self.waits.withdraw_all()  # left by a branch that was terminated, or from before a reset
+
+    def end_turn(self, plan: NextActions, outcomes: tuple[Outcome, ...]) -> None:
+        self.outcomes, self.state = outcomes, plan.state
         if plan.end:
+            self.waits.withdraw_all()  # before the memo is published
             self.begin_stopping(StopRequest(kind="fail" if plan.end.failed else "succeed", outcome=plan.end))
 
     async def stop(self, request: StopRequest) -> bool:

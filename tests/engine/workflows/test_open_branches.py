@@ -3,15 +3,18 @@
 import asyncio
 
 import pytest
+from temporalio import workflow
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from perdure import Agent, Fail, Steps, each, node, strategy, write_tool
 from perdure.engine.connection import data_converter
 from perdure.engine.worker import WORKFLOWS
+from perdure.engine.workflows.branch_group import GroupWorkflow
+from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.waits import BranchWaits
 from perdure.testing import ScriptedModel, call
-from tests.engine.durability.kit import reaches, results, states
+from tests.engine.durability.kit import reaches, reset, results, states
 from tests.fixtures.workers import eventually
 
 LIMIT = 40
@@ -223,6 +226,95 @@ async def test_terminating_the_root_stops_its_branches(perdure, visit, effects, 
         await run.workflow.terminate()
         await all_close(run)
     assert effects == ["Oslo"]
+
+
+async def test_a_branch_that_has_not_heard_of_a_terminate_begins_no_write(
+    perdure, book, effects, monkeypatch
+):
+    entered, gate = asyncio.Event(), asyncio.Event()
+
+    async def never(self, root): ...
+
+    @node
+    async def hold(city: str) -> str:
+        entered.set()
+        await gate.wait()
+        return city
+
+    @strategy
+    async def trip(steps: Steps, city: str) -> str:
+        return await steps.call(book, await steps.run(hold, city))
+
+    monkeypatch.setattr(GroupWorkflow, "watch", never)
+    async with perdure.client(agent := Agent("a", strategy=each(trip))) as client:
+        run = await client.start(agent, ["Oslo"])
+        await entered.wait()
+        await run.workflow.terminate()
+        gate.set()
+        await all_close(run)
+    assert effects == []
+
+
+@pytest.mark.parametrize("is_rolled_back", [False, True])
+async def test_a_terminate_before_a_new_execution_has_its_watcher_stops_the_branches(
+    perdure, visit, effects, monkeypatch, is_rolled_back
+):
+    async def never(self, turn):
+        await workflow.wait_condition(lambda: False)
+
+    rejoin = RootBranches._rejoin
+    monkeypatch.setattr(RootBranches, "_rejoin", never)
+    async with perdure.client(agent := Agent("a", strategy=each(visit)), history_events=LIMIT) as client:
+        run = await client.start(agent, ["Oslo"])
+        question = (await reaches(run, "waiting")).question
+        await make_continue(run)
+        branch = client.temporal.get_workflow_handle(f"{run.id}/{question.id[1:].partition('.')[0]}")
+        await run.workflow.terminate()
+        if is_rolled_back:
+            monkeypatch.setattr(RootBranches, "_rejoin", rejoin)
+            await run.rollback(1)
+
+        async def is_cancelled():
+            return (await branch.describe()).status == WorkflowExecutionStatus.CANCELED
+
+        await eventually(is_cancelled)
+        if is_rolled_back:
+            assert (await reaches(run, "waiting")).question.id != question.id
+            await run.reply("yes")
+            assert (await run.result(), effects) == (["yes"], ["Oslo", "undo Oslo", "Oslo"])
+
+
+async def test_branches_that_were_opened_without_a_group_finish(perdure, visit, effects, monkeypatch):
+    agent = Agent("a", strategy=each(visit))
+    with monkeypatch.context() as as_released:
+        as_released.setattr(workflow, "patched", lambda id: False)
+        async with perdure.client(agent, history_events=10) as client:
+            ids = await questions(await client.start(agent, ["Oslo", "Rome"], id="old"), 2)
+    async with perdure.client(agent) as client:
+        run = await client.get("old")
+        for text, id in ids.items():
+            await run.reply(text[0], question_id=id)
+        assert (await run.result(), sorted(effects)) == (["O", "R"], ["Oslo", "Rome"])
+
+
+async def test_a_reset_to_before_the_branches_stops_them_and_repeats_no_write(perdure, visit, effects):
+    @strategy
+    async def tour(steps: Steps, cities: list[str]) -> list[str]:
+        return await steps.run(each(visit), await steps.run(plan, cities))
+
+    @node
+    def plan(cities: list[str]) -> list[str]:
+        return cities
+
+    async with perdure.client(agent := Agent("a", strategy=tour)) as client:
+        run = await client.start(agent, ["Oslo"])
+        await reaches(run, "waiting")
+        await reset(run, "node:plan")
+        await reaches(run, "paused", "reset to before book")
+        await run.resume()
+        await reaches(run, "waiting")
+        await run.reply("yes")
+        assert (await run.result(), effects) == (["yes"], ["Oslo", "undo Oslo", "Oslo"])
 
 
 async def test_a_resume_that_reaches_the_root_before_a_branch_s_pause_is_not_missed(perdure, monkeypatch):
