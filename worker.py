@@ -1,6 +1,7 @@
 """The app. `python worker.py` hosts its agents until it is stopped."""
 
 from activities.community import rules as community_rules
+from activities.deps import lifespan
 from activities.stand_in import StandIn
 from perdure import App
 from workflows.bank_support import bank_support
@@ -11,6 +12,7 @@ from workflows.weekly_digest import weekly_digest
 
 app = App(
     agents=[bank_support, coding, community_bot, event_coordinator, weekly_digest],
+    lifespan=lifespan,
     keyless=StandIn(community_rules.reply),
 )
 

@@ -7,11 +7,12 @@ from .agents.middleware import Call, Gate, Middleware
 from .agents.nodes import Edges, Node
 from .agents.subtasks import Verdict, model_call, subtask, verification
 from .agents.tools import BaseTool, Duration, Tool, Tools, WriteTool, ask_user, tool, write_tool
+from .agents.write_info import WriteInfo
 from .app import App
 from .engine.client.client import Client
 from .engine.client.run import Run
 from .engine.client.schedules import ScheduleInfo, Schedules
-from .engine.client.status import QuestionInfo, RunInfo, RunStatus, WriteInfo
+from .engine.client.status import QuestionInfo, RunInfo, RunStatus
 from .engine.payloads import Status
 from .errors import Fail, PerdureError, ToolError
 from .events import Event, EventKind, Hook

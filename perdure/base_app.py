@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from perdure import redaction
 from perdure.agents.agent import Agent
+from perdure.agents.lifespan import Lifespan, check_lifespan
+from perdure.agents.masking import Mask, masked
 from perdure.agents.middleware import Middleware, as_middleware
 from perdure.errors import DefinitionError, NotFound
 from perdure.events import Hook
@@ -22,6 +25,8 @@ from perdure.store import Store
 
 if TYPE_CHECKING:
     from temporalio.converter import PayloadCodec
+
+T = TypeVar("T")
 
 registry.register("local", local_model, bare=True)
 
@@ -40,6 +45,8 @@ class BaseApp:
         middleware: Iterable[Middleware] = (),
         secrets: Iterable[str] = (),
         not_secrets: Iterable[str] = (),
+        lifespan: Lifespan | None = None,
+        mask: Mask | None = None,
         codec: PayloadCodec | None = None,
         settings: Settings | None = None,
     ) -> None:
@@ -52,6 +59,8 @@ class BaseApp:
             middleware: Runs around the calls of every agent, outside the agent's own.
             secrets: Names of environment variables whose values this process hides, whatever they look like.
             not_secrets: Names of environment variables that only look secret.
+            lifespan: Entered once by each worker. What it yields is `ctx.deps`.
+            mask: Changes people's text before it is stored or sent to Temporal.
             codec: Encodes all that goes to Temporal.
         """
         self.agents: dict[str, Agent[Any, Any]] = {}
@@ -64,6 +73,10 @@ class BaseApp:
         self.hooks = hooks
         self.middleware = as_middleware(middleware, "App")
         redaction.declare(secrets, not_secrets)
+        check_lifespan(lifespan)
+        if mask is not None and (not callable(mask) or iscoroutinefunction(mask)):
+            raise DefinitionError("App: mask= takes a plain function from a string to a string.")
+        self.lifespan, self.mask = lifespan, mask
         self.codec = codec
         self.override: Model | None = None  # in place of every model; tests set it
         if settings:
@@ -83,6 +96,11 @@ class BaseApp:
         close = get_close_matches(name.lower(), self.agents, 1)
         hint = f"Did you mean {close[0]}? " if close else ""
         raise NotFound(f"There is no agent {name!r}. {hint}This app has: {', '.join(self.agents) or 'none'}.")
+
+    def masked(self, value: T) -> T:
+        """What a person sent, with the app's mask applied to each string in it."""
+        result: T = masked(value, self.mask) if self.mask else value
+        return result
 
     def hooks_for(self, agent: str) -> list[Hook]:
         return [*self.hooks, *(self.agents[agent].hooks if agent in self.agents else ())]

@@ -4,31 +4,37 @@ from datetime import date
 from decimal import Decimal
 
 from activities.bank.demo import bank
-from activities.bank.ledger import Account, Contact, Status, Transaction
+from activities.bank.ledger import Account, Contact, Ledger, Status, Transaction
+from activities.deps import Deps
 from perdure import Context, tool, write_tool
 
 
+def ledger(ctx: Context[Deps]) -> Ledger:
+    """The one that the lifespan opened. An app without a lifespan gets the demo's."""
+    return ctx.deps.ledger if ctx.deps else bank()
+
+
 @tool
-def get_balance(ctx: Context) -> Decimal:
+def get_balance(ctx: Context[Deps]) -> Decimal:
     """The customer's balance in USD."""
-    return bank().account(ctx.user).balance
+    return ledger(ctx).account(ctx.user).balance
 
 
 @tool
-def get_account(ctx: Context) -> Account:
+def get_account(ctx: Context[Deps]) -> Account:
     """The customer's account number, username, name and balance."""
-    return bank().account(ctx.user)
+    return ledger(ctx).account(ctx.user)
 
 
 @tool
-def list_contacts(ctx: Context) -> list[Contact]:
+def list_contacts(ctx: Context[Deps]) -> list[Contact]:
     """The people to whom the customer can send money."""
-    return bank().contacts(ctx.user)
+    return ledger(ctx).contacts(ctx.user)
 
 
 @tool
 def list_transactions(
-    ctx: Context, since: date | None = None, until: date | None = None, status: Status | None = None
+    ctx: Context[Deps], since: date | None = None, until: date | None = None, status: Status | None = None
 ) -> list[Transaction]:
     """The customer's transactions, newest first, 50 at most. A negative amount is money paid out.
 
@@ -37,46 +43,46 @@ def list_transactions(
         until: The last day to include.
         status: Only transactions with this status.
     """
-    return bank().transactions(ctx.user, since, until, status)
+    return ledger(ctx).transactions(ctx.user, since, until, status)
 
 
 @write_tool(idempotent=True, approval=lambda amount: amount > 500)
-def transfer_money(ctx: Context, recipient_id: str, amount: Decimal) -> Transaction:
+def transfer_money(ctx: Context[Deps], recipient_id: str, amount: Decimal) -> Transaction:
     """Send money to a contact.
 
     Args:
         recipient_id: The id of a contact.
         amount: How much, in USD.
     """
-    return bank().transfer(ctx.user, recipient_id, amount, key=ctx.idempotency_key)
+    return ledger(ctx).transfer(ctx.user, recipient_id, amount, key=ctx.idempotency_key)
 
 
 @write_tool(idempotent=True)
-def dispute_charge(ctx: Context, transaction_id: str, reason: str) -> Transaction:
+def dispute_charge(ctx: Context[Deps], transaction_id: str, reason: str) -> Transaction:
     """Dispute a posted card charge, which refunds it.
 
     Args:
         transaction_id: The id of the charge.
         reason: What is wrong with it, in a few words.
     """
-    return bank().dispute(ctx.user, transaction_id, reason, key=ctx.idempotency_key)
+    return ledger(ctx).dispute(ctx.user, transaction_id, reason, key=ctx.idempotency_key)
 
 
 @write_tool(idempotent=True)
-def cancel_transaction(ctx: Context, transaction_id: str) -> Transaction:
+def cancel_transaction(ctx: Context[Deps], transaction_id: str) -> Transaction:
     """Cancel a pending transaction, which releases its money.
 
     Args:
         transaction_id: The id of the pending transaction.
     """
-    return bank().cancel(ctx.user, transaction_id, key=ctx.idempotency_key)
+    return ledger(ctx).cancel(ctx.user, transaction_id, key=ctx.idempotency_key)
 
 
 @transfer_money.undo
 @dispute_charge.undo
 @cancel_transaction.undo
-def reverse(ctx: Context, result: Transaction) -> None:
-    bank().reverse(ctx.user, result.id, key=ctx.idempotency_key)
+def reverse(ctx: Context[Deps], result: Transaction) -> None:
+    ledger(ctx).reverse(ctx.user, result.id, key=ctx.idempotency_key)
 
 
 READS = (get_balance, get_account, list_contacts, list_transactions)

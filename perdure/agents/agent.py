@@ -12,7 +12,15 @@ from perdure.agents.middleware import Gate, Middleware, as_middleware
 from perdure.agents.nodes import Node
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.strategy import Fanout, Visit
-from perdure.agents.subtasks import AgentTool, ModelCall, Models, Options, as_models
+from perdure.agents.subtasks import (
+    AgentTool,
+    Instructions,
+    ModelCall,
+    Models,
+    Options,
+    as_instructions,
+    as_models,
+)
 from perdure.agents.tool_identity import WriteTools
 from perdure.agents.tools import Duration, Tools, seconds
 from perdure.errors import DefinitionError
@@ -39,7 +47,7 @@ class Agent(Generic[In, Out]):
 
     @overload
     def __init__(
-        self, name: str, *, strategy: Node[In, Out], description: str = ..., instructions: str = ...,
+        self, name: str, *, strategy: Node[In, Out], description: str = ..., instructions: Instructions = ...,
         model: Models = ..., params: ModelParams | Mapping[str, Any] | None = ..., max_steps: int = ...,
         max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
@@ -49,7 +57,8 @@ class Agent(Generic[In, Out]):
     @overload
     def __init__(
         self: Agent[str, str], name: str, *, tools: Tools = ..., description: str = ...,
-        instructions: str = ..., model: Models = ..., params: ModelParams | Mapping[str, Any] | None = ...,
+        instructions: Instructions = ..., model: Models = ...,
+        params: ModelParams | Mapping[str, Any] | None = ...,
         max_steps: int = ..., max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
@@ -63,7 +72,7 @@ class Agent(Generic[In, Out]):
         strategy: Node[Any, Any] | None = None,
         tools: Tools = (),
         description: str = "",
-        instructions: str = "",
+        instructions: Instructions = "",
         model: Models = "smart",
         params: ModelParams | Mapping[str, Any] | None = None,
         max_steps: int = 200,
@@ -80,6 +89,7 @@ class Agent(Generic[In, Out]):
     ) -> None:
         """
         Args:
+            instructions: Text, or a function of the context that gives it.
             model: For subtasks that name none.
             max_steps: The most model calls and code nodes in a run.
             max_depth: The most agents within agents.
@@ -93,7 +103,6 @@ class Agent(Generic[In, Out]):
         check_kinds(
             name,
             description=(description, str),
-            instructions=(instructions, str),
             max_steps=(max_steps, int),
             max_depth=(max_depth, int),
             budget=(budget, Budget),
@@ -109,7 +118,7 @@ class Agent(Generic[In, Out]):
         if not isinstance(self.strategy, Node):
             raise DefinitionError(f"{name}: its strategy is not a graph or a node. Mark it with @strategy.")
         self.description = description
-        self.instructions = instructions or ""
+        self.instructions = as_instructions(instructions, name)
         self.models = as_models(model, name)
         self.params = ModelParams.model_validate(params or {})
         self.max_steps = max_steps

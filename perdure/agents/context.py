@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, cast
 
 from pydantic import JsonValue
+from typing_extensions import TypeVar
 
 from perdure.agents.sizes import TooLarge, within
 from perdure.agents.values import ValueType
+from perdure.errors import DefinitionError
 
 if TYPE_CHECKING:
+    from perdure.agents.write_info import WriteInfo
     from perdure.events import EventKind
     from perdure.memory.compression import Compression
     from perdure.memory.history import History
@@ -19,16 +23,24 @@ if TYPE_CHECKING:
     from perdure.store import Store
 
 T = TypeVar("T")
+# With a default of Any, mypy could not choose among the overloads of `node` for a bare `Context`.
+Deps_co = TypeVar("Deps_co", covariant=True, default=object)
 
 STORAGE_LIMIT = 256_000
 LABEL_LIMIT = 100
+SESSION_PREFIX = "perdure.session/"
 
 
 class Key(Generic[T]):
-    """Names one typed value in a run's storage."""
+    """Names one typed value in a run's storage. With `scope="session"`, later turns of a session see it."""
 
-    def __init__(self, name: str, type: type[T], default: T) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, type: type[T], default: T, *, scope: Literal["run", "session"] = "run"
+    ) -> None:
+        if scope not in ("run", "session"):
+            raise DefinitionError(f'Key {name}: scope= is "run" or "session", not {scope!r}.')
+        self.name, self.scope = name, scope
+        self.stored_name = SESSION_PREFIX + name if scope == "session" else name
         self.shape: ValueType[T] = ValueType(type, f"Key {name}")
         self.default = self.shape.check(default)
 
@@ -43,6 +55,10 @@ class Services(Protocol):
 
     def model(self, name: str | Model | None) -> Model: ...
 
+    def writes(self) -> tuple[WriteInfo, ...]: ...
+
+    def note(self, text: str) -> None: ...
+
     def notice(self, text: str) -> None: ...
 
     def report(
@@ -51,12 +67,17 @@ class Services(Protocol):
 
 
 @dataclass(kw_only=True)
-class Context:
-    """To try a tool outside a run, make one yourself: `Context(user="ada", idempotency_key="k1")`."""
+class Context(Generic[Deps_co]):
+    """`Context[Deps]` gives `deps` its type.
+
+    To try a tool outside a run, make one yourself: `Context(user="ada", deps=fakes, idempotency_key="k1")`.
+    """
 
     user: str = "default"
     session: str | None = None
     run_id: str = ""
+    metadata: Mapping[str, str] = field(default_factory=dict)  # from whoever started the run
+    deps: Deps_co = field(default=cast(Any, None), repr=False)  # what the app's lifespan yielded
     idempotency_key: str = ""  # the same on every attempt of this step, and on no other step
     write_key: str = ""  # in an undo: the idempotency key of the write that it takes back
     attempt: int = 1
@@ -76,21 +97,27 @@ class Context:
         """The conversation so far."""
         return self.services.history()
 
+    @property
+    def writes(self) -> tuple[WriteInfo, ...]:
+        """The run's journal, oldest first, without the write that is being made. This reads the store."""
+        return self.engine.writes() if self.engine else ()
+
     def model(self, name: str | Model | None = None) -> Model:
         """A model (by default the agent's) whose cost is charged to this run."""
         return self.services.model(name)
 
     def note(self, text: str) -> None:
-        """Add a line to the run's events, for whoever follows it."""
-        self.services.report("note", text)
+        """Add a line to the run's events, which its followers get while this step is still running."""
+        if self.engine:
+            self.engine.note(text)
 
     def get(self, key: Key[T]) -> T:
-        return key.shape.load(self.storage.get(key.name, key.default))
+        return key.shape.load(self.storage.get(key.stored_name, key.default))
 
     def set(self, key: Key[T], value: T) -> None:
         """Keep a value for later steps. It counts once this step succeeds, and rolls back with the run."""
         try:
-            storage = self.storage | {key.name: key.shape.check(within(STORAGE_LIMIT, value))}
+            storage = self.storage | {key.stored_name: key.shape.check(within(STORAGE_LIMIT, value))}
         except TooLarge as error:
             raise ValueError(f"The run's storage cannot take this value for {key.name}: {error}.") from None
         if len(json.dumps(storage)) > STORAGE_LIMIT:

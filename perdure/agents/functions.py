@@ -4,7 +4,8 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, Literal, get_type_hints
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from perdure.agents.context import Context
 from perdure.errors import DefinitionError
@@ -47,7 +48,9 @@ class Function:
         self.parameters = {n: p for n, p in parameters.items() if n != "self" and n not in self.contexts}
 
     def _is_context(self, name: str) -> bool:
-        return self.hints.get(name, Context if name == "ctx" else None) in (Context, Context | None)
+        hint = self.hints.get(name, Context if name == "ctx" else None)
+        kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+        return [get_origin(kind) or kind for kind in kinds if kind is not type(None)] == [Context]
 
     def hint(self, name: str) -> Any:
         if name not in self.hints:
@@ -86,6 +89,21 @@ class Function:
             if described:
                 return section.sub("", self._docstring).strip(), described
         return self._docstring, {}
+
+
+class ContextFunction(Function):
+    """A function of the context alone, under whatever name. It may be async."""
+
+    def __init__(self, function: Callable[..., Any], role: str, arguments: Collection[str] = ()) -> None:
+        """`arguments` are names that its author may have expected to be a call's arguments."""
+        if not callable(function):
+            raise DefinitionError(f"{role} must be a function of ctx, not {type(function).__name__}.")
+        super().__init__(function)
+        first = next(iter(self.parameters), None)
+        if first and not self.contexts and first not in (*arguments, *self.hints):
+            self.contexts = [first]
+            del self.parameters[first]
+        self.must_bind((), role)
 
 
 def _is_callable_object(function: object) -> bool:

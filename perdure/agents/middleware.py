@@ -38,19 +38,19 @@ class Middleware:
     withholds = False
     """Whether to keep text out of streams, events and Temporal's history, since it is yet to be checked."""
 
-    async def wrap_model(self, ctx: Context, request: Request, proceed: CallModel) -> Response:
+    async def wrap_model(self, ctx: Context[Any], request: Request, proceed: CallModel) -> Response:
         """Runs around each call of a model."""
         return await proceed(request)
 
-    async def check_call(self, ctx: Context, call: Call) -> Call | Approval | None:
+    async def check_call(self, ctx: Context[Any], call: Call) -> Call | Approval | None:
         """Runs before a call's approval. Return a changed call or an `Approval`, or raise `ToolError`."""
         return None
 
-    async def wrap_tool(self, ctx: Context, call: Call, proceed: CallTool) -> Any:
+    async def wrap_tool(self, ctx: Context[Any], call: Call, proceed: CallTool) -> Any:
         """Runs around each call of a tool. A write happens once, however often `proceed` is awaited."""
         return await proceed()
 
-    async def check_text(self, ctx: Context, text: str, stage: Stage) -> str | None:
+    async def check_text(self, ctx: Context[Any], text: str, stage: Stage) -> str | None:
         """Sees a run's input, replies, questions and output. Return a note for the model, or raise `Fail`."""
         return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, overload
 
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from perdure.agents.arguments import TypedArguments
 from perdure.agents.context import Context
-from perdure.agents.functions import Function
+from perdure.agents.functions import ContextFunction, Function
 from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.output import OutputParser
@@ -27,6 +27,9 @@ Out = TypeVar("Out")
 Prompt = str | UserMessage
 """A `UserMessage` can carry images and PDFs."""
 
+Instructions = str | Callable[[Context[Any]], str | Awaitable[str]]
+"""A function is called before each request to the model."""
+
 Models = str | Model | Sequence[str | Model]
 """Of several models, each takes over when the one before it keeps misbehaving."""
 
@@ -42,7 +45,7 @@ class Options(NamedTuple):
     tools: Tools = ()
     model: Models = ()
     params: ModelParams | Mapping[str, Any] | None = None
-    instructions: str | None = None
+    instructions: Instructions | None = None
     requires: Iterable[BaseTool | str] = ()
     max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None
     validator: Callable[..., str | None] | None = None
@@ -59,21 +62,32 @@ def as_models(model: Models, owner: str) -> tuple[str | Model, ...]:
     return models
 
 
+def as_instructions(instructions: Instructions | None, owner: str) -> str | ContextFunction:
+    if instructions is None or isinstance(instructions, str):
+        return instructions or ""
+    if not callable(instructions):
+        raise DefinitionError(
+            f"{owner}: instructions= takes a str or a function of ctx, not {type(instructions).__name__}."
+        )
+    return ContextFunction(instructions, f"instructions= of {owner}")
+
+
 class Subtask(Node[I_contra, O_co]):
-    def __init__(self, prompt: Callable[..., Prompt], output: Any, options: Options) -> None:
+    def __init__(
+        self, prompt: Callable[..., Prompt | Awaitable[Prompt]], output: Any, options: Options
+    ) -> None:
         self._prompt = Function(prompt)
         self._parameter = self._prompt.only_parameter()
         name = options.name or self._prompt.name
         super().__init__(name, options.input or self._prompt.hint(self._parameter), output)
         check_kinds(
             name,
-            instructions=(options.instructions, str),
             patience=(options.patience, int),
             max_calls=(options.max_calls, Mapping),
         )
         self.models = as_models(options.model, name)
         self.params = None if options.params is None else ModelParams.model_validate(options.params)
-        self.instructions = options.instructions
+        self.instructions = as_instructions(options.instructions, name)
         self.requires = [_name(tool) for tool in options.requires]
         self.max_calls = {_name(tool): most for tool, most in (options.max_calls or {}).items()}
         self.patience = options.patience
@@ -97,8 +111,11 @@ class Subtask(Node[I_contra, O_co]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [tool.node for tool in self.declared_tools().values() if isinstance(tool, AgentTool)]
 
-    def task(self, ctx: Context, input: Any) -> UserMessage:
-        prompt = self._prompt(ctx, {self._parameter: input})
+    def prompt(self, ctx: Context, input: Any) -> Prompt | Awaitable[Prompt]:
+        prompt: Prompt | Awaitable[Prompt] = self._prompt(ctx, {self._parameter: input})
+        return prompt
+
+    def task(self, prompt: Prompt) -> UserMessage:
         message = prompt if isinstance(prompt, UserMessage) else UserMessage(text=prompt)
         examples = "".join(f"\n\nAn example of a good result:\n{example}" for example in self._examples)
         return message.model_copy(update={"kind": "task", "text": message.text + examples})
@@ -132,7 +149,7 @@ class Finding(Frozen):
 
 
 class Verification(Subtask[In, Verdict[In]]):
-    def __init__(self, prompt: Callable[..., Prompt], options: Options) -> None:
+    def __init__(self, prompt: Callable[..., Prompt | Awaitable[Prompt]], options: Options) -> None:
         super().__init__(prompt, Finding, options)
         self.output = ValueType(Verdict.__class_getitem__(self.input.annotation), self.name)
 
@@ -153,16 +170,20 @@ class AgentTool(BaseTool):
 
 class SubtaskDecorator(Protocol[O_co]):
     @overload
-    def __call__(self, prompt: Callable[[Context, In], Prompt], /) -> Subtask[In, O_co]: ...
+    def __call__(
+        self, prompt: Callable[[Context[Any], In], Prompt | Awaitable[Prompt]], /
+    ) -> Subtask[In, O_co]: ...
     @overload
-    def __call__(self, prompt: Callable[[In], Prompt], /) -> Subtask[In, O_co]: ...
+    def __call__(self, prompt: Callable[[In], Prompt | Awaitable[Prompt]], /) -> Subtask[In, O_co]: ...
 
 
 class VerificationDecorator(Protocol):
     @overload
-    def __call__(self, prompt: Callable[[Context, In], Prompt], /) -> Verification[In]: ...
+    def __call__(
+        self, prompt: Callable[[Context[Any], In], Prompt | Awaitable[Prompt]], /
+    ) -> Verification[In]: ...
     @overload
-    def __call__(self, prompt: Callable[[In], Prompt], /) -> Verification[In]: ...
+    def __call__(self, prompt: Callable[[In], Prompt | Awaitable[Prompt]], /) -> Verification[In]: ...
 
 
 @known_options
@@ -174,7 +195,7 @@ def subtask(
     tools: Tools = (),
     model: Models = (),
     params: ModelParams | Mapping[str, Any] | None = None,
-    instructions: str | None = None,
+    instructions: Instructions | None = None,
     requires: Iterable[BaseTool | str] = (),
     max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
     validator: Callable[..., str | None] | None = None,
@@ -206,7 +227,7 @@ def model_call(
     tools: Tools = (),
     model: Models = (),
     params: ModelParams | Mapping[str, Any] | None = None,
-    instructions: str | None = None,
+    instructions: Instructions | None = None,
     requires: Iterable[BaseTool | str] = (),
     max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
     validator: Callable[..., str | None] | None = None,
@@ -228,7 +249,7 @@ def verification(
     tools: Tools = (),
     model: Models = (),
     params: ModelParams | Mapping[str, Any] | None = None,
-    instructions: str | None = None,
+    instructions: Instructions | None = None,
     requires: Iterable[BaseTool | str] = (),
     max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
     validator: Callable[..., str | None] | None = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from datetime import timedelta
 from functools import partial
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
-from perdure.agents.functions import Function
+from perdure.agents.functions import ContextFunction, Function
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
@@ -23,6 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Duration = timedelta | float
 """A plain number is seconds."""
+
+Condition = Callable[[Context[Any]], bool | Awaitable[bool]]
 
 TIMEOUT = 300.0
 RETRIES = 2
@@ -65,6 +67,7 @@ class Tool(BaseTool, Generic[P, R]):
         timeout: Duration = TIMEOUT,
         retries: int = RETRIES,
         local: bool = False,
+        when: Condition | None = None,
         arguments: Arguments | None = None,
     ) -> None:
         """With `arguments`, the schema is not the function's: it takes them all in one dict, `arguments`."""
@@ -79,6 +82,8 @@ class Tool(BaseTool, Generic[P, R]):
         self.timeout = seconds(timeout)
         self.retries = retries
         self.local = local
+        role = f"when= of {self.name}"
+        self.when = None if when is None else ContextFunction(when, role, self.function.parameters)
         self.instance: object = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -119,6 +124,7 @@ class WriteTool(Tool[P, R]):
         description: str | None = None,
         timeout: Duration = TIMEOUT,
         retries: int = RETRIES,
+        when: Condition | None = None,
         arguments: Arguments | None = None,
     ) -> None:
         super().__init__(
@@ -127,6 +133,7 @@ class WriteTool(Tool[P, R]):
             description=description,
             timeout=timeout,
             retries=retries,
+            when=when,
             arguments=arguments,
         )
         self.idempotent = idempotent
@@ -158,7 +165,13 @@ class WriteTool(Tool[P, R]):
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
 def tool(
-    *, name: str = ..., description: str = ..., timeout: Duration = ..., retries: int = ..., local: bool = ...
+    *,
+    name: str = ...,
+    description: str = ...,
+    timeout: Duration = ...,
+    retries: int = ...,
+    local: bool = ...,
+    when: Condition = ...,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 @known_options
 def tool(
@@ -170,9 +183,15 @@ def tool(
     timeout: Duration = TIMEOUT,
     retries: int = RETRIES,
     local: bool = False,
+    when: Condition | None = None,
 ) -> Any:
-    """Make a read tool of a function or method, sync or async. A quick one may be a `local` activity."""
-    make = partial(Tool, name=name, description=description, timeout=timeout, retries=retries, local=local)
+    """Make a read tool of a function or method, sync or async. A quick one may be a `local` activity.
+
+    With `when`, it is offered to the model, and allowed to run, only while that is true.
+    """
+    make = partial(
+        Tool, name=name, description=description, timeout=timeout, retries=retries, local=local, when=when
+    )
     return make if function is None else make(function)
 
 
@@ -188,6 +207,7 @@ def write_tool(
     description: str = ...,
     timeout: Duration = ...,
     retries: int = ...,
+    when: Condition = ...,
 ) -> Callable[[Callable[P, R]], WriteTool[P, R]]: ...
 @known_options
 def write_tool(
@@ -202,6 +222,7 @@ def write_tool(
     timeout: Duration = TIMEOUT,
     retries: int = RETRIES,
     local: bool = False,
+    when: Condition | None = None,
 ) -> Any:
     """Make a write tool. It is called at most once, unless it honours `ctx.idempotency_key` and says so."""
     if local:
@@ -215,6 +236,7 @@ def write_tool(
         description=description,
         timeout=timeout,
         retries=retries,
+        when=when,
     )
     return make if function is None else make(function)
 

@@ -30,6 +30,7 @@ COMMANDS = {
     "Inspect runs": {
         "show": "A run's state, writes and cost.",
         "list": "Runs, newest first.",
+        "cost": "What models have cost, by agent, user or metadata.",
         "checkpoints": "The points that a run can go back to.",
         "graph": "Draw an agent in Mermaid.",
         "audit": "What moderation decided.",

@@ -31,6 +31,9 @@ ModelName = Annotated[
 ]
 CheckpointNumber = Annotated[int, Parameter(metavar="N", help="The checkpoint's number.")]
 Detach = Annotated[bool, Parameter(help="Print the run's id and return, without following it.")]
+Meta = Annotated[
+    list[str] | None, Parameter(metavar="KEY=VALUE", help="The run's metadata. Repeat it for several keys.")
+]
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 Limit = Annotated[
     int, Parameter(help="At most this many.", validator=validators.Number(gte=1, lte=1_000_000))
@@ -58,6 +61,17 @@ def _plain(word: str) -> str:
         "",
         unicodedata.normalize("NFKC", word).strip(),
     ).casefold()
+
+
+def metadata(pairs: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--meta takes KEY=VALUE, such as tenant=acme, unlike {pair!r}.")
+        if found.setdefault(key, value) != value:
+            raise InputError(f"--meta gives {key} two values.")
+    return found
 
 
 def status(text: str) -> Status:

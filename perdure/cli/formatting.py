@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from decimal import Decimal
 
-    from perdure.engine.client.status import QuestionInfo, RunInfo, WriteInfo
+    from perdure.agents.write_info import WriteInfo
+    from perdure.engine.client.status import QuestionInfo, RunInfo
     from perdure.store.charges import Charge, Cost
 
 Hint = tuple[str, str]

@@ -58,6 +58,14 @@ def moment(text: str, *, end: bool = False) -> datetime:
     return _only(text, readings).astimezone()
 
 
+def period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    """The options `--since` and `--until`. An `until` that is a date includes that day."""
+    start, end = moment(since) if since else None, moment(until, end=True) if until else None
+    if start and end and start > end:
+        raise InputError(f"--since {since} is later than --until {until}.")
+    return start, end
+
+
 def dated(text: str) -> datetime | None:
     """A whole date, such as `25.12.2026` or `Dec 25, 2026 2pm`. None if a part is left to be guessed."""
     one, other = (_readings(text, rest) for rest in (datetime(2000, 1, 1), datetime(2004, 3, 3)))

@@ -281,3 +281,4 @@ class ScheduleInput(Frozen):
     user: str
     session: str | None = None
     model: str | None = None
+    metadata: dict[str, str] | None = None

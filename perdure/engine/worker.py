@@ -15,6 +15,7 @@ import uvloop
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from perdure.agents.lifespan import opened
 from perdure.base_app import BaseApp
 from perdure.engine.activities.dispatch import HEARTBEAT, Activities
 from perdure.engine.runtime.host import Host
@@ -57,26 +58,27 @@ async def hosting(
     for future in (stop, stopped):
         future.set_running_or_notify_cancel()  # so that no waiter's cancel reaches it
 
-    async def work() -> None:
+    async def work(deps: object) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
-        host = Host(app, user_loop)
+        host = Host(app, user_loop, deps)
         host.detach(host.serve_hooks())
         async with build(host, temporal, more_activities):
             with watching(temporal, app.settings.task_queue):
                 await asyncio.wrap_future(stop)
         await host.drain_hooks()
 
-    def thread() -> None:
+    def thread(deps: object) -> None:
         try:
-            stopped.set_result(uvloop.run(work()))
+            stopped.set_result(uvloop.run(work(deps)))
         except BaseException as error:
             stopped.set_exception(SetupError(f"The worker failed: {preview(str(error))}"))
             if owner and not stop.done():
                 user_loop.call_soon_threadsafe(owner.cancel)
 
-    threading.Thread(target=thread, name="perdure-worker", daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set_result(None)
-        await asyncio.wrap_future(stopped)
+    async with opened(app.lifespan) as deps:
+        threading.Thread(target=thread, args=[deps], name="perdure-worker", daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set_result(None)
+            await asyncio.wrap_future(stopped)

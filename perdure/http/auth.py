@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from ipaddress import ip_address
@@ -28,6 +28,7 @@ class Identity:
     user: str
     _: KW_ONLY
     operator: bool = False
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)  # for each run that it starts
 
 
 Authenticator = Callable[[Request], Awaitable[Identity]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from perdure.agents.agent import Agent
 from perdure.base_app import BaseApp
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
-from perdure.engine.client.starting import UnknownToStore
+from perdure.engine.client.starting import UnknownToStore, valid_input
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.http.auth import Authenticator, BearerJWT, Identity, this_machine
 from perdure.http.limits import Limits, RateLimiter
@@ -86,11 +87,18 @@ class BaseApi:
         *,
         session: str | None = None,
         key: str | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Run[Out]:
-        """Start a run as the caller. One user's requests to one agent with one `key` give one run."""
+        """Start a run as the caller. One user's requests to one agent with one `key` give one run.
+
+        The run has `metadata` and the caller's own, which wins where both have a key.
+        """
+        metadata = {**(metadata or {}), **caller.metadata}
         id = f"{agent.name}-{content_id(caller.user, key)[:24]}" if key else None
         try:
-            run = await (await self.client()).start(agent, input, id=id, user=caller.user, session=session)
+            run = await (await self.client()).start(
+                agent, input, id=id, user=caller.user, session=session, metadata=metadata
+            )
         except UnknownToStore as error:
             log.warning("an idempotency key names a run that is not in the store", reason=str(error))
             raise WrongState(
@@ -102,7 +110,7 @@ class BaseApi:
             if first is None:
                 return True
             kind, stored = agent.strategy.input, self.app.store.content.value(first.input).data
-            asked = kind.check(input)
+            asked = valid_input(self.app, agent, input)
             with suppress(ValueError):  # a deploy has changed the type since
                 return session == first.session and (asked == stored or kind.load(asked) == kind.load(stored))
             return False

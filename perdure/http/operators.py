@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from perdure.engine.client.status import RunInfo, WriteInfo
+from perdure.agents.write_info import WriteInfo
+from perdure.engine.client.status import RunInfo
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Operator
 from perdure.http.schemas import Resolution, Rollback, RunView, Wait

@@ -3,15 +3,18 @@
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
+from pydantic import AwareDatetime, StringConstraints
 
 from perdure.engine.client.starting import NAME_LIMIT
 from perdure.engine.client.status import only_question, open_question
 from perdure.engine.payloads import Status
-from perdure.errors import WrongState
+from perdure.errors import InputError, WrongState
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey
 from perdure.http.schemas import Approval, Reply, RunView, Wait, view
+from perdure.store.journal import WriteState
 
+Pair = Annotated[str, StringConstraints(pattern="=")]
 Name = Annotated[str | None, Query(max_length=NAME_LIMIT, pattern=r"^[^\x00]*$")]
 
 
@@ -23,16 +26,31 @@ def add_routes(api: BaseApi) -> None:
         agent: Name = None,
         session: Name = None,
         user: Name = None,
+        meta: Annotated[tuple[Pair, ...], Query(description="KEY=VALUE. For operators.")] = (),
+        write_state: Annotated[WriteState | None, Query(description="For operators.")] = None,
+        since: AwareDatetime | None = None,
+        until: AwareDatetime | None = None,
+        after: Annotated[str | None, Query(description="The cursor of the previous page's last run.")] = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
     ) -> list[RunView[Any]]:
         """The caller's runs, newest first. An operator gets everyone's."""
         if not caller.operator and user not in (None, caller.user):
             raise HTTPException(403, "Only an operator may list another user's runs.")
+        if not caller.operator and (meta or write_state):
+            raise HTTPException(403, "Only an operator may filter by metadata or write state.")
+        metadata = dict(pair.partition("=")[::2] for pair in meta)
+        if len(metadata) < len(set(meta)):
+            raise InputError("`meta` gives one key two values.")
         found = await (await api.client()).list(
             status=status,
             agent=agent,
             session=session,
             user=user if caller.operator else caller.user,
+            metadata=metadata,
+            write_state=write_state,
+            since=since,
+            until=until,
+            after=after,
             limit=limit,
         )
         return [view(each, caller) for each in found]

@@ -92,8 +92,10 @@ class RunView(RunStatus, Generic[Out]):
 
 
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:
-    """The reason for a pause can quote a provider or the app's code, so only an operator sees it."""
-    hidden = {"reason": HIDDEN_REASON} if status.status == "paused" and not caller.operator else {}
+    """Only an operator sees metadata, and a pause's reason, which can quote a provider or the app's code."""
+    hidden: dict[str, object] = {} if caller.operator else {"metadata": {}}
+    if status.status == "paused" and not caller.operator:
+        hidden["reason"] = HIDDEN_REASON
     return RunView[Any].model_validate(dict(status) | hidden)
 
 

@@ -1,18 +1,19 @@
 """What each request to a model cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
 from uuid import uuid4
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, FromClause, and_, func, select, true
 
 from perdure.messages import Frozen, Usage
 from perdure.store.database import Database
 from perdure.store.runs import LockedRun
 from perdure.store.statements import insert_new
-from perdure.store.tables import charges, runs
+from perdure.store.tables import charges, run_metadata, runs
 
 NANO = 10**9
 
@@ -66,11 +67,34 @@ class Charges:
         turns = (runs.c.uuid == charges.c.run) & (runs.c.user == user) & (runs.c.session == session)
         return self._sums(turns, by=runs.c.session).get(session, Cost())
 
-    def _sums(self, where: ColumnElement[bool], by: ColumnElement[str] = charges.c.run) -> dict[str, Cost]:
+    def grouped(
+        self, by: str, since: datetime | None, until: datetime | None, metadata: Mapping[str, str]
+    ) -> dict[str | None, Cost]:
+        """Sums for each agent, user or value of a metadata key. Runs without that key are under None."""
+        source: FromClause = charges
+        for name, value in metadata.items():
+            entry = run_metadata.alias()
+            source = source.join(
+                entry, and_(entry.c.run == charges.c.run, entry.c.name == name, entry.c.value == value)
+            )
+        # Outer joins, so that SQLite starts from the charges in the period and not from every run.
+        if by in ("agent", "user"):
+            source, group = source.outerjoin(runs, runs.c.uuid == charges.c.run), runs.c[by]
+        else:
+            has_key = (run_metadata.c.run == charges.c.run) & (run_metadata.c.name == by)
+            source, group = source.outerjoin(run_metadata, has_key), run_metadata.c.value
+        period = [*([charges.c.at >= since] if since else []), *([charges.c.at < until] if until else [])]
+        sums = self._sums(and_(true(), *period), group, source)
+        return dict(sorted(sums.items(), key=lambda item: (-(item[1].dollars or 0), -item[1].tokens)))
+
+    def _sums(
+        self, where: ColumnElement[bool], by: ColumnElement[str] = charges.c.run, source: FromClause = charges
+    ) -> dict[Any, Cost]:
         price = charges.c.nanodollars
         sums = select(by, func.count(), func.sum(charges.c.tokens), func.sum(price), func.count(price))
         with self._database.transaction() as connection:
-            rows = connection.execute(sums.where(where).group_by(by).order_by(func.min(charges.c.at))).all()
+            query = sums.select_from(source).where(where).group_by(by)
+            rows = connection.execute(query.order_by(func.min(charges.c.at))).all()
         return {
             name: Cost(calls=calls, tokens=tokens, dollars=_dollars(nano) if priced == calls else None)
             for name, calls, tokens, nano, priced in rows

@@ -1,21 +1,26 @@
 """One row for each run. Locking it puts everything that the run stores in one order."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import JsonValue
 from sqlalchemy import Connection, Executable, bindparam, exists, select, update
 
-from perdure.errors import NotFound
+from perdure.errors import InputError, NotFound
 from perdure.messages import Frozen
 from perdure.store.database import Database
 from perdure.store.statements import insert_new
-from perdure.store.tables import runs, writes
+from perdure.store.tables import run_metadata, runs, values, writes
 
 MERGED = "merged"
 """The status of a session's message that became no run, because it answered a question of its `parent`."""
+
+FEW = 200  # runs
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
 class RunRecord(Frozen):
@@ -41,6 +46,13 @@ class RunRecord(Frozen):
     floor: int = 0  # the step at which it last began to undo; steps up to it may start no write
     clock: int = 0  # numbers its events and writes
     namespace: str | None = None  # the id, not the name, of its Temporal namespace, if that was recorded
+    metadata: dict[str, str] | None = None
+    session_values: str | None = None  # the id of those that this turn set
+
+    @property
+    def cursor(self) -> str:
+        """Its place in a list. The uuid orders runs that began at the same moment."""
+        return f"{(self.created_at - _EPOCH) // _MICROSECOND}-{self.uuid}"
 
 
 class LockedRun:
@@ -86,7 +98,11 @@ class Runs:
     def add(self, connection: Connection, run: RunRecord) -> RunRecord:
         """Gives the run that has the id: this one, or an earlier one."""
         insert_new(connection, runs, [dict(run)])
-        return RunRecord(**connection.execute(_BY_ID, {"this": run.id}).mappings().one())
+        holder = RunRecord(**connection.execute(_BY_ID, {"this": run.id}).mappings().one())
+        row = {"run": holder.uuid, "created_at": holder.created_at}
+        entries = [{"name": name, "value": value, **row} for name, value in (holder.metadata or {}).items()]
+        insert_new(connection, run_metadata, entries)
+        return holder
 
     def newest(
         self,
@@ -94,16 +110,58 @@ class Runs:
         agent: str | None = None,
         user: str | None = None,
         session: str | None = None,
-        status: str | None = None,
+        statuses: Collection[str] = (),
+        metadata: Mapping[str, str] | None = None,
+        write_state: str | None = None,
+        since: datetime | None = None,
         before: datetime | None = None,
+        after: str | None = None,
         limit: int | None = 50,
     ) -> list[RunRecord]:
-        wanted = {"agent": agent, "user": user, "session": session, "status": status}
-        conditions = [runs.c[name] == value for name, value in wanted.items() if value is not None]
-        conditions.append(runs.c.status != MERGED)
+        """The runs that match, each through an index. `after` is the cursor of an earlier page's last run."""
+        wanted = {"agent": agent, "user": user, "session": session}
+        query = select(runs).filter_by(**{name: value for name, value in wanted.items() if value is not None})
+        query = query.where(runs.c.status.in_(statuses) if statuses else runs.c.status != MERGED)
+        time, uuid = runs.c.created_at, runs.c.uuid
+        leading = self._leading_key(metadata, is_narrowed=bool(user or session)) if metadata else None
+        for name, value in (metadata or {}).items():
+            entry = run_metadata.alias()
+            matches = (entry.c.run == runs.c.uuid) & (entry.c.name == name) & (entry.c.value == value)
+            if name == leading:
+                query, time, uuid = query.join(entry, matches), entry.c.created_at, entry.c.run
+            else:
+                query = query.where(exists().where(matches))
+        if write_state == "done":  # the usual state, so the newest runs soon fill a page
+            query = query.where(exists().where(writes.c.run == runs.c.uuid, writes.c.state == "done"))
+        elif write_state:
+            query = query.where(runs.c.uuid.in_(select(writes.c.run).where(writes.c.state == write_state)))
+        if since:
+            query = query.where(time >= since)
         if before:
-            conditions.append(runs.c.created_at < before)
-        return self._where(*conditions, limit=limit)
+            query = query.where(time < before)
+        if after is not None:
+            last_time, last_uuid = _read_cursor(after)
+            query = query.where(time <= last_time, (time < last_time) | (uuid < last_uuid))
+        rows = self._database.rows(query.order_by(time.desc(), uuid.desc()).limit(limit))
+        return [RunRecord(**row) for row in rows]
+
+    def _leading_key(self, metadata: Mapping[str, str], *, is_narrowed: bool) -> str | None:
+        """The key whose index to walk, unless a user's or a session's is better. SQLite cannot tell."""
+        if len(metadata) == 1 and not is_narrowed:
+            return next(iter(metadata))
+        counts = {}
+        for name, value in metadata.items():
+            some = select(run_metadata.c.run).filter_by(name=name, value=value).limit(FEW)
+            counts[name] = len(self._database.rows(some))
+        rarest = min(counts, key=counts.__getitem__)
+        return None if is_narrowed and counts[rarest] == FEW else rarest
+
+    def session_values(self, user: str, session: str) -> dict[str, JsonValue]:
+        """What the session's successful turns have set. The latest value of each key counts."""
+        query = select(values.c.body).join_from(runs, values, values.c.id == runs.c.session_values)
+        query = query.where(runs.c.user == user, runs.c.session == session, runs.c.status == "succeeded")
+        rows = self._database.rows(query.order_by(runs.c.created_at))
+        return {name: value for row in rows for name, value in json.loads(row["body"]).items()}
 
     def unended(
         self, *, user: str | None = None, session: str | None = None, before: datetime | None = None
@@ -165,6 +223,9 @@ class Runs:
             yield locked
             if locked.changes:
                 connection.execute(_UPDATE, {"this": uuid, **locked.changes})
+            if "created_at" in locked.changes and locked.run.metadata:
+                entries = update(run_metadata).where(run_metadata.c.run == uuid)
+                connection.execute(entries.values(created_at=locked.run.created_at))
 
     def _one(self, query: Executable, this: str) -> RunRecord | None:
         return RunRecord(**rows[0]) if (rows := self._database.rows(query, this=this)) else None
@@ -172,3 +233,9 @@ class Runs:
     def _where(self, *conditions: Any, limit: int | None = None) -> list[RunRecord]:
         query = select(runs).where(*conditions).order_by(runs.c.created_at.desc()).limit(limit)
         return [RunRecord(**row) for row in self._database.rows(query)]
+
+
+def _read_cursor(cursor: str) -> tuple[datetime, str]:
+    if not (parts := re.fullmatch(r"([0-9]{1,17})-([0-9a-f]{32})", cursor)):
+        raise InputError("That is not a cursor. Give the `cursor` of the last run of the previous page.")
+    return _EPOCH + int(parts[1]) * _MICROSECOND, parts[2]

@@ -86,7 +86,23 @@ runs = table(
     Column("floor", Integer, nullable=False),
     Column("clock", Integer, nullable=False),
     Column("namespace", Name),
+    Column("metadata", Json),
+    Column("session_values", Id),
     Index("ix_perdure_runs_session", "user", "session", "created_at"),
+    *(
+        Index(f"ix_perdure_runs_by_{name}", name, "created_at")
+        for name in ("agent", "user", "session", "status")
+    ),
+)
+
+# Each run's metadata again, one row for each key, so that an index can find runs by it.
+run_metadata = table(
+    "run_metadata",
+    Column("run", Uuid, primary_key=True),
+    Column("name", String(64), primary_key=True),
+    Column("value", Name, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Index("ix_perdure_run_metadata_value", "name", "value", "created_at", "run"),
 )
 
 values = table(
@@ -121,6 +137,7 @@ writes = table(
     Column("receipt", Json),
     Column("revoked_at", Integer),
     Column("identity", Json),
+    Index("ix_perdure_writes_state", "state", "run"),
 )
 
 checkpoints = table(
@@ -150,7 +167,7 @@ charges = table(
     "charges",
     Column("id", Uuid, primary_key=True),
     Column("run", Uuid, nullable=False, index=True),
-    Column("at", Time, nullable=False),
+    Column("at", Time, nullable=False, index=True),
     Column("step", Name, nullable=False),
     Column("node", Name, nullable=False),
     Column("tokens", BigInteger, nullable=False),

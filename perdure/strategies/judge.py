@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, overload
 
 from pydantic import Field
 
 from perdure.agents.context import Context
 from perdure.agents.options import known_options
-from perdure.agents.subtasks import PATIENCE, Models, Options, Prompt, Subtask, Verdict
+from perdure.agents.subtasks import PATIENCE, Instructions, Models, Options, Prompt, Subtask, Verdict
 from perdure.agents.tools import BaseTool, Tools
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
@@ -32,7 +32,9 @@ class Marks(Frozen):
 
 
 class Judge(Subtask[T, Judgement[T]]):
-    def __init__(self, prompt: Callable[..., Prompt], pass_mark: int, options: Options) -> None:
+    def __init__(
+        self, prompt: Callable[..., Prompt | Awaitable[Prompt]], pass_mark: int, options: Options
+    ) -> None:
         super().__init__(prompt, Marks, options)
         if not 0 <= pass_mark <= TOP_SCORE:
             raise DefinitionError(f"{self.name}: scores run from 0 to {TOP_SCORE}, unlike {pass_mark}.")
@@ -47,9 +49,9 @@ class Judge(Subtask[T, Judgement[T]]):
 
 class JudgeDecorator(Protocol):
     @overload
-    def __call__(self, prompt: Callable[[Context, T], Prompt], /) -> Judge[T]: ...
+    def __call__(self, prompt: Callable[[Context[Any], T], Prompt | Awaitable[Prompt]], /) -> Judge[T]: ...
     @overload
-    def __call__(self, prompt: Callable[[T], Prompt], /) -> Judge[T]: ...
+    def __call__(self, prompt: Callable[[T], Prompt | Awaitable[Prompt]], /) -> Judge[T]: ...
 
 
 @known_options
@@ -61,7 +63,7 @@ def judge(
     tools: Tools = (),
     model: Models = (),
     params: ModelParams | Mapping[str, Any] | None = None,
-    instructions: str | None = None,
+    instructions: Instructions | None = None,
     requires: Iterable[BaseTool | str] = (),
     max_calls: Mapping[BaseTool, int] | Mapping[str, int] | None = None,
     validator: Callable[..., str | None] | None = None,

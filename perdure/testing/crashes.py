@@ -6,7 +6,7 @@ store and fails it, which leaves the store and Temporal as a killed worker would
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -47,6 +47,8 @@ def crash_at_every_step(
     setup: Callable[[], object] = lambda: None,
     replies: Sequence[str] = (),
     user: str = "default",
+    metadata: Mapping[str, str] | None = None,
+    deps: object = None,
 ) -> list[str]:
     """Run an agent once undisturbed, then once for each point at which it can crash. Gives those points.
 
@@ -65,7 +67,8 @@ def crash_at_every_step(
         try:
             async with asyncio.timeout(DEADLINE):
                 with trial.watching():
-                    info = await trial.attend(await client.start(agent, input, user=user), list(replies))
+                    run = await client.start(agent, input, user=user, metadata=metadata)
+                    info = await trial.attend(run, list(replies))
             assert info.has_ended, f"The run is {info.status}: {info.reason}"
             assert trial.dead or not point, "The run took another path. Does `setup` reset everything?"
             assert ending in (None, info.status), f"The run {info.status}, unlike the first: {info.reason}"
@@ -76,7 +79,7 @@ def crash_at_every_step(
         return trial, info
 
     async def attempt_all() -> list[str]:
-        async with perdure.client(agent) as client:
+        async with perdure.client(agent, deps=deps) as client:
             first, info = await attempt(client, None, None)
             points = list(first.points())
             for point in points:

@@ -1,7 +1,7 @@
 """Running agents in a test."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from copy import copy
 from pathlib import Path
@@ -47,12 +47,15 @@ class Harness:
         replies: Sequence[str] = (),
         user: str = "default",
         session: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        deps: object = None,
     ) -> Out:
         """Run an agent to its end, giving `replies` to its questions. Raises unless it succeeds."""
 
         async def drive() -> Out:
-            async with asyncio.timeout(DEADLINE), self.client(agent, model=model) as client:
-                run, answers = await client.start(agent, input, user=user, session=session), list(replies)
+            async with asyncio.timeout(DEADLINE), self.client(agent, model=model, deps=deps) as client:
+                run = await client.start(agent, input, user=user, session=session, metadata=metadata)
+                answers = list(replies)
                 while (info := await run.wait()).status == "waiting" and info.question and answers:
                     await run.reply(answers.pop(0), question_id=info.question.id)
                 self.info = info
@@ -68,10 +71,16 @@ class Harness:
         *agents: Agent[Any, Any] | App,
         model: Script | None = None,
         worker: bool = True,
+        deps: object = None,
         **settings: object,
     ) -> AsyncIterator[Client]:
-        """A client of an app, or of some agents, with a worker. `model` stands in for every model."""
+        """A client of an app, or of some agents, with a worker. `model` stands in for every model.
+
+        `deps` replaces what the app's lifespan would yield, and the lifespan is then not entered.
+        """
         app = self.app(*agents, model=model, **settings)
+        if deps is not None:
+            app.lifespan = nullcontext(deps)
         temporal = await Temporal.connect(self.endpoint.address, data_converter=data_converter(app.codec))
         client = Client(Connection(app, temporal, self.endpoint.ui_url))
         try:

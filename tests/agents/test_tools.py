@@ -129,7 +129,7 @@ class ForeignTool(BaseModel):
         (lambda: Agent("a", tools=[tool(pay), tool(pay)]), "two tools called pay"),
         (lambda: Agent("a", tools=[tool(name="finish")(pay)]), "Perdure's own"),
         (lambda: Agent("a", instruction="typo"), "no option instruction"),
-        (lambda: Agent("a", instructions=3), "instructions= takes a str, not int"),
+        (lambda: Agent("a", instructions=3), "instructions= takes a str or a function"),
         (lambda: Agent("a", model=3), "model= takes a model's name"),
         (lambda: Agent("a", max_steps="9"), "max_steps= takes an int"),
         (lambda: Agent("a", hooks=[3]), "hooks= takes a list of functions"),

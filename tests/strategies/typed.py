@@ -151,3 +151,17 @@ async def f(steps: Steps, text: str) -> int:
     await steps.call(pay, to=1)  # type: ignore[call-overload]
     Retry(travel, check=rate)  # type: ignore[arg-type]
     return 0
+
+
+@node
+async def with_deps(ctx: Context[Trip], text: str) -> Trip:
+    return ctx.deps
+
+
+@subtask(output=str, instructions=lambda ctx: ctx.metadata["tenant"])
+async def prompted(ctx: Context[Trip], trip: Trip) -> str:
+    return str(ctx.deps)
+
+
+with_deps >> prompted
+prompted >> prompted  # type: ignore[operator]

@@ -13,7 +13,7 @@ from perdure.cli.arguments import Json, RunId
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from perdure.engine.client.status import WriteInfo
+    from perdure.agents.write_info import WriteInfo
     from perdure.store.checkpoints import Checkpoint
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from perdure.cli import arguments, connection, screen
-from perdure.cli.arguments import Json, Limit
+from perdure.cli import arguments, connection, screen, times
+from perdure.cli.arguments import Json, Limit, Meta
 from perdure.cli.event_printer import brief
 from perdure.cli.invocation import load_app
 
 if TYPE_CHECKING:
-    pass
+    from perdure.store.journal import WriteState
 
 
 async def list_(
@@ -19,6 +19,11 @@ async def list_(
     agent: str | None = None,
     user: str | None = None,
     session: str | None = None,
+    meta: Meta = None,
+    write_state: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    after: str | None = None,
     limit: Limit = 50,
     json: Json = False,
 ) -> None:
@@ -28,15 +33,34 @@ async def list_(
         agent: Only this agent's.
         user: Only this user's.
         session: Only this session's.
+        meta: Only those with this metadata. Repeat it for several keys.
+        write_state: Only those with a write that is started, done, refused, unknown, undone or standing.
+        since: Only those that began at this time or later: 2026-12-01, yesterday, 7d ago.
+        until: Only those that began up to this time.
+        after: A cursor, to get the next page.
     """
     agent = agent and arguments.spelled(agent, load_app().agents)  # it may be one that the app no longer has
     wanted = arguments.status(status) if status else None
+    (start, end), metadata = times.period(since, until), arguments.metadata(meta)
+    state = cast("WriteState", write_state.strip().lower()) if write_state else None
     client = await connection.connect()
-    runs = await client.list(status=wanted, agent=agent, user=user, session=session, limit=limit)
+    runs = await client.list(
+        status=wanted,
+        agent=agent,
+        user=user,
+        session=session,
+        metadata=metadata,
+        write_state=state,
+        since=start,
+        until=end,
+        after=after,
+        limit=limit,
+    )
     if json:
         screen.say_json([run.model_dump(mode="json") for run in runs])
     elif not runs:
-        screen.aside("No runs match." if status or agent or user or session else "No runs yet.")
+        is_filtered = any((status, agent, user, session, meta, write_state, since, until, after))
+        screen.aside("No runs match." if is_filtered else "No runs yet.")
     else:
         rows = [
             (
@@ -50,3 +74,5 @@ async def list_(
             for run in runs
         ]
         screen.table(rows, header=["run", "agent", "user", "status", "started", ""])
+        if len(runs) == limit:
+            screen.aside(f"There may be more. For the next page, use --after {runs[-1].cursor}")

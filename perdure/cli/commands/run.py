@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perdure.cli import arguments, connection, inputs, screen
-from perdure.cli.arguments import AgentName, Detach, ModelName, Text, User
+from perdure.cli.arguments import AgentName, Detach, Meta, ModelName, Text, User
 from perdure.cli.follow import follow
 from perdure.cli.invocation import Exit
 
@@ -22,6 +22,7 @@ async def run(
     session: str | None = None,
     model: ModelName = None,
     attachment: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,
+    meta: Meta = None,
     detach: Detach = False,
 ) -> Exit:
     """
@@ -33,12 +34,20 @@ async def run(
     """
     chosen = arguments.agent_named(agent)
     given, files = inputs.input_for(chosen, input), inputs.attachments(attachment or ())
+    metadata = arguments.metadata(meta)
     await connection.fetch_model(model)
     client = await connection.connect()
     asked_at = datetime.now(UTC)
     with connection.traced("run"):
         started = await client.start(
-            chosen.name, given, id=id, user=user, session=session, model=model, attachments=files
+            chosen.name,
+            given,
+            id=id,
+            user=user,
+            session=session,
+            model=model,
+            attachments=files,
+            metadata=metadata,
         )
     if started.id == id and started.record.created_at < asked_at:
         screen.aside(f"{id} was started earlier, so this input starts nothing. This is that run.")

@@ -3,7 +3,7 @@
 from cyclopts import App
 
 from perdure.cli import arguments, connection, inputs, screen, times
-from perdure.cli.arguments import AgentName, ModelName, Text, User
+from perdure.cli.arguments import AgentName, Meta, ModelName, Text, User
 from perdure.cli.invocation import command
 
 schedule = App(name="schedule", help="Run an agent on a timetable.")
@@ -22,6 +22,7 @@ async def create(
     user: User = "default",
     session: str | None = None,
     model: ModelName = None,
+    meta: Meta = None,
 ) -> None:
     """Start a run at set times. Each run's id is the schedule's name and the time.
 
@@ -46,6 +47,7 @@ async def create(
         user=user,
         session=session,
         model=model,
+        metadata=arguments.metadata(meta),
     )
     screen.say(f"Scheduled {name}.")
     screen.aside(f"Its runs need a worker: {command('worker')}")

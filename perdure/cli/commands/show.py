@@ -52,6 +52,7 @@ def _describe(info: RunInfo) -> None:
         "Agent": info.agent,
         "User": info.user,
         "Session": info.session,
+        "Metadata": ", ".join(f"{key}={value}" for key, value in info.metadata.items()),
         "Started": screen.when(info.created_at),
         "Status": screen.state(info.status),
     }

@@ -13,6 +13,7 @@ from perdure.agents.functions import Function
 from perdure.agents.middleware import Call
 from perdure.agents.tools import Tool, WriteTool
 from perdure.engine.activities.actions import arguments_text, question, report_call, screen_questions
+from perdure.engine.activities.availability import availability
 from perdure.engine.activities.tool_arguments import as_call, as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, to_outcome
 from perdure.engine.payloads import CheckResult, Question
@@ -52,7 +53,7 @@ async def _run_checks(
     step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], *, may_change: bool
 ) -> tuple[dict[str, JsonValue], list[Approval]]:
     approvals = []
-    for middleware in user_middleware(step, "check_call"):
+    for middleware in (*availability(step, tool), *user_middleware(step, "check_call")):
         verdict = await middleware.check_call(step.ctx, as_call(tool, arguments))
         if isinstance(verdict, Approval):
             approvals.append(verdict)

@@ -7,6 +7,7 @@ from perdure.agents.values import with_secrets_hidden
 from perdure.engine.activities.outcomes import outcome_text
 from perdure.engine.payloads import ENDINGS, Outcome
 from perdure.engine.runtime.step import Step
+from perdure.engine.session_values import put_changes
 from perdure.messages import UserMessage
 from perdure.redaction import known
 from perdure.store.runs import LockedRun
@@ -21,6 +22,8 @@ async def close(step: Step) -> Outcome:
     result = order.outcome.ref if order.outcome and status == "succeeded" else None
     if result and known():
         result = await in_thread(partial(_without_secrets, step, result))
+    storage = order.outcome.storage if order.outcome and status == "succeeded" and step.run.session else None
+    changes = await in_thread(lambda: put_changes(step.work, step.run, storage)) if storage else None
 
     def record(locked: LockedRun) -> None:
         if step.root_step <= locked.run.floor:  # this attempt has woken late, and the run has since gone back
@@ -36,6 +39,7 @@ async def close(step: Step) -> Outcome:
             result=result,
             unread=step.input.messages,
             head=step.state.head,
+            session_values=changes,
             ended_at=datetime.now(UTC),
             step=max(locked.run.step, step.root_step),
         )

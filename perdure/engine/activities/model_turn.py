@@ -12,6 +12,7 @@ from perdure.agents.strategy import Fanout
 from perdure.agents.subtasks import AgentTool, Subtask
 from perdure.agents.tools import AskUser, Tool
 from perdure.engine.activities.actions import count_step, question, record_progress, tool_action
+from perdure.engine.activities.availability import offered
 from perdure.engine.activities.branches import branch
 from perdure.engine.activities.compression import compress
 from perdure.engine.activities.outcomes import apply_outcomes
@@ -40,11 +41,19 @@ class ModelTurn:
         self.head = step.state.head
         step.set_checkpoint(step.node, step.state)
         count_step(step)
-        self.tools = self.subtask.tools()
+        self.tools = offered(step, self.subtask.tools())
+        self.instructions = self._instructions()
         self.models = self.subtask.models or self.agent.models
         self.model = self.models[min(self.progress.model, len(self.models) - 1)]
         self.request = self.build_request()
         step.record_start = partial(record_progress, step, 0, self.head)
+
+    def _instructions(self) -> str:
+        given = self.subtask.instructions or self.agent.instructions
+        text = given if isinstance(given, str) else self.step.resolve(given(self.step.ctx, {}))
+        if not isinstance(text, str):
+            raise Pause(f"The instructions of {self.step.node} must be a string, not {type(text).__name__}.")
+        return text
 
     def build_request(self) -> Request:
         step, subtask, head = self.step, self.subtask, self.step.state.head or ""
@@ -55,7 +64,7 @@ class ModelTurn:
         specs += [subtask.answer.finish] if subtask.ends_with_finish else []
         is_text = subtask.ends_with_finish or subtask.output.annotation is str
         return Request(
-            instructions=subtask.instructions or self.agent.instructions,
+            instructions=self.instructions,
             messages=retold(self.messages, {spec.name for spec in specs}, self.agent.retell),
             tools=specs,
             must_call=subtask.ends_with_finish,

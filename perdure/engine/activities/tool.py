@@ -12,6 +12,7 @@ from perdure.agents.context import Context
 from perdure.agents.middleware import Call, CallTool, Middleware
 from perdure.agents.tools import Tool, WriteTool
 from perdure.engine.activities.actions import needs_check
+from perdure.engine.activities.availability import availability
 from perdure.engine.activities.model_chain import tracing
 from perdure.engine.activities.tool_arguments import as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, invoke, to_outcome, value_result
@@ -32,7 +33,7 @@ async def call_tool(step: Step) -> Outcome:
     write = JournalledCall(step, tool, arguments) if isinstance(tool, WriteTool) else None
     if await _needs_recheck(step, tool, arguments) and not (write and await write.has_begun()):
         return Outcome(kind="recheck")
-    middleware = user_middleware(step, "wrap_tool")
+    middleware = [*availability(step, tool), *user_middleware(step, "wrap_tool")]
 
     async def read() -> CallResult:
         return await _through(middleware, step, tool, call, partial(invoke, step, tool, arguments))

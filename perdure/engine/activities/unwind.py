@@ -11,6 +11,7 @@ from perdure.engine.past_writes import session_notes, undone_writes, writes_note
 from perdure.engine.payloads import Action, State, StopRequest, UndoPlan
 from perdure.engine.runtime.stack import Place
 from perdure.engine.runtime.step import Step
+from perdure.engine.session_values import inherited_storage
 from perdure.errors import Pause
 from perdure.messages import UserMessage
 from perdure.store.checkpoints import Checkpoint
@@ -89,7 +90,12 @@ def _target(step: Step, order: StopRequest) -> Target:
         # Not where the run started, which for a fork is in mid-strategy.
         root = Place(**step.work.get(state.place).data).frames[0].model_copy(update={"position": None})
         return Target(
-            None, State(place=step.work.put(Place(frames=(root,))), head=state.head), point, tuple(notes)
+            None,
+            State(
+                place=step.work.put(Place(frames=(root,))), head=state.head, storage=inherited_storage(run)
+            ),
+            point,
+            tuple(notes),
         )
     if undone:
         raise Pause(f"That point {undone}. Roll back further, or cancel.")

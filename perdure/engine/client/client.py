@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from temporalio import activity
 
@@ -25,6 +25,8 @@ from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, W
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import Attachment
 from perdure.store import cleanup
+from perdure.store.charges import Cost
+from perdure.store.journal import WriteState
 from perdure.store.runs import MERGED, RunRecord
 from perdure.text import preview
 
@@ -68,6 +70,7 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Run[Out]: ...
     @overload
     async def start(
@@ -80,6 +83,7 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Run[Any]: ...
     async def start(
         self,
@@ -91,16 +95,20 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Run[Any]:
         """Start a run. In a session it waits for its turn, or answers a turn that asks and gives that one.
 
         Args:
             id: If a run already has this id, that run is given and nothing starts.
             model: Replaces every model of the agent.
+            metadata: For `ctx.metadata`, and for finding the run and its cost. No model sees it.
         """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
         namespace = await namespace_id(self.temporal)
-        new = starting.new_record(self.app, agent.name, id, user, model, session, namespace=namespace)
+        new = starting.new_record(
+            self.app, agent.name, id, user, model, session, namespace=namespace, metadata=metadata
+        )
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
@@ -123,6 +131,7 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Out: ...
     @overload
     async def run(
@@ -135,6 +144,7 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Any: ...
     async def run(
         self,
@@ -146,11 +156,19 @@ class Client:
         session: str | None = None,
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
+        metadata: Mapping[str, str] | None = None,
     ) -> Any:
         """Start a run, and wait for its result."""
         name = agent if isinstance(agent, str) else agent.name
         run = await self.start(
-            name, input, id=id, user=user, session=session, model=model, attachments=attachments
+            name,
+            input,
+            id=id,
+            user=user,
+            session=session,
+            model=model,
+            attachments=attachments,
+            metadata=metadata,
         )
         return await run.result()
 
@@ -181,6 +199,7 @@ class Client:
             user=scheduled.user,
             session=scheduled.session,
             model=scheduled.model,
+            metadata=scheduled.metadata,
         )
         return run.id
 
@@ -232,24 +251,65 @@ class Client:
         agent: str | None = None,
         user: str | None = None,
         session: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        write_state: WriteState | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        after: str | None = None,
         limit: int = 50,
     ) -> builtins.list[RunStatus]:
-        """Runs, newest first."""
+        """Runs, newest first.
+
+        Args:
+            metadata: Only runs that have all of these values.
+            write_state: Only runs with a write in this state.
+            since: Only runs that began at this time or later.
+            until: Only runs that began before this time.
+            after: The `cursor` of the last run of the previous page.
+        """
+        if write_state not in (None, *(states := get_args(WriteState))):
+            raise InputError(f"There is no write state {write_state!r}. There are: {', '.join(states)}.")
         found: builtins.list[RunStatus] = []
         # The store knows only how a run ended, and not that it was terminated.
-        stored = None if status in (None, "cancelled") else status if status in ENDED else "running"
-        newest = partial(self.app.store.runs.newest, agent=agent, user=user, session=session, status=stored)
-        before = None
-        while len(found) < limit and (page := await asyncio.to_thread(newest, before=before, limit=PAGE)):
+        stored = {status if status in ENDED else "running"} if status else set()
+        newest = partial(
+            self.app.store.runs.newest,
+            agent=agent,
+            user=user,
+            session=session,
+            statuses=stored | {"running"} if status == "cancelled" else stored,
+            metadata=starting.checked_metadata(metadata),
+            write_state=write_state,
+            since=since,
+            before=until,
+        )
+        while len(found) < limit and (page := await asyncio.to_thread(newest, after=after, limit=PAGE)):
             statuses = await asyncio.gather(*map(self._status_unless_removed, page))
             found += (each for each in statuses if each and status in (None, each.status))
-            before = page[-1].created_at
+            after = page[-1].cursor
         return found[:limit]
 
     async def _status_unless_removed(self, record: RunRecord) -> RunStatus | None:
         with suppress(NotFound):
             return await Run(self.connection, record).status()
         return None
+
+    async def cost(
+        self,
+        by: str = "agent",
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> dict[str | None, Cost]:
+        """What the model calls from `since` to before `until` cost, the most expensive group first.
+
+        Args:
+            by: "agent", "user" or a metadata key. Runs without that key are summed under None.
+            metadata: Only runs that have all of these values.
+        """
+        key, wanted = starting.checked_key(by), starting.checked_metadata(metadata)
+        return await asyncio.to_thread(self.app.store.charges.grouped, key, since, until, wanted)
 
     async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> builtins.list[str]:
         """Remove the runs that ended that long ago, except what a live run, session or fork builds on."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -14,6 +14,7 @@ from uuid import uuid4
 from pydantic import ValidationError
 from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 
+from perdure.agents.write_info import WriteInfo
 from perdure.engine.client import operations, starting
 from perdure.engine.client.status import (
     DAMAGED,
@@ -22,13 +23,12 @@ from perdure.engine.client.status import (
     UNKNOWN,
     RunInfo,
     RunStatus,
-    WriteInfo,
     only_question,
     status_of,
     without_content,
 )
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
-from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal
+from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal, approves
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
 from perdure.messages import Message
@@ -218,6 +218,8 @@ class Run(Generic[Out]):
         """For a caller that has looked already: with no id, it cannot approve what was asked since."""
         if len(text) > REPLY_LIMIT:
             raise InputError(f"The reply has {len(text):,} characters, past the limit of {REPLY_LIMIT:,}.")
+        if not approves(text):  # no mask may turn a yes into a refusal
+            text = await asyncio.to_thread(self.connection.app.masked, text)
         try:
             reply = ReplySignal(
                 text=encodable(text), question_id=question_id, message_id=message_id or uuid4().hex
@@ -274,16 +276,26 @@ class Run(Generic[Out]):
         return list(map(WriteInfo.of, writes))
 
     async def fork(
-        self, at: int, *, id: str | None = None, model: str | None = None, repeat_writes: bool = False
+        self,
+        at: int,
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        repeat_writes: bool = False,
+        metadata: Mapping[str, str] | None = None,
     ) -> Run[Out]:
-        """Start a new run from a checkpoint. If later writes stand, it needs `repeat_writes`."""
+        """Start a new run from a checkpoint. If later writes stand, it needs `repeat_writes`.
+
+        The fork has this run's metadata, updated with `metadata`.
+        """
+        metadata = (self.record.metadata or {}) | starting.checked_metadata(metadata)
         app, source, namespace = (
             self.connection.app,
             self.record,
             await namespace_id(self.connection.temporal),
         )
         new = starting.new_record(
-            app, source.agent, id, source.user, model or source.model, namespace=namespace
+            app, source.agent, id, source.user, model or source.model, namespace=namespace, metadata=metadata
         )
         record = await asyncio.to_thread(operations.fork, self.store, source, at, new, repeat_writes)
         async with starting.cancel_on_failure(app, record, has_own_id=id is not None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import builtins
 import json
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import available_timezones
@@ -54,6 +55,7 @@ class Schedules:
         user: str = "default",
         session: str | None = None,
         model: str | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> None:
         """Start a run at the times of a `cron` line, read in `time_zone`, or else `every` so often."""
         agent = self._app.agent(agent if isinstance(agent, str) else agent.name)
@@ -64,13 +66,16 @@ class Schedules:
             raise InputError(f"There is no time zone {time_zone!r}. Name one such as Europe/Paris.")
         if len(name) > NAME_LIMIT:
             raise InputError(f"A schedule's name has at most {NAME_LIMIT} characters.")
-        starting.new_record(self._app, agent.name, name, user, model, session)  # refuses what a run would
-        data = starting.valid_input(agent, input)
+        # This refuses what a run would.
+        run = starting.new_record(self._app, agent.name, name, user, model, session, metadata=metadata)
+        data = starting.valid_input(self._app, agent, input)
         if len(json.dumps(data)) > INPUT_LIMIT:
             raise InputError(f"A schedule's input has at most {INPUT_LIMIT:,} bytes.")
         action = ScheduleActionStartWorkflow(
             schedule.NAME,
-            ScheduleInput(agent=agent.name, input=data, user=user, session=session, model=model),
+            ScheduleInput(
+                agent=agent.name, input=data, user=user, session=session, model=model, metadata=run.metadata
+            ),
             id=PREFIX + name,
             task_queue=self._app.settings.task_queue,
         )

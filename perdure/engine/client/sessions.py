@@ -103,10 +103,12 @@ def _add_conversation(app: BaseApp, message: RunRecord) -> RunRecord:
         head = work.append(head, note)
     for attachments in work.chain(state.head):
         head = work.link(head, attachments.value.id)
+    values = store.runs.session_values(message.user, message.session or "") if last else {}
+    storage = work.put(values) if values else None
 
     def begin(locked: LockedRun) -> RunRecord:
         if locked.run.ended_at is None and locked.run.execution is None:
-            start = state.model_copy(update={"head": head}).model_dump(mode="json")
+            start = state.model_copy(update={"head": head, "storage": storage}).model_dump(mode="json")
             locked.update(start=start, head=head, parent=last and last.uuid, execution="", created_at=now)
         return locked.run
 

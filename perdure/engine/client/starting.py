@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -32,6 +33,7 @@ from perdure.store.unit_of_work import UnitOfWork
 from perdure.text import explain, preview
 
 NAME_LIMIT = 128
+METADATA_KEYS, METADATA_VALUE = 20, 200
 INPUT_LIMIT = 16_000_000
 
 
@@ -54,6 +56,32 @@ def checked(what: str, name: str) -> str:
     return name
 
 
+def checked_key(key: str) -> str:
+    if not isinstance(key, str) or not re.fullmatch(r"[\w.:-]{1,64}", key, re.ASCII):
+        raise InputError(
+            f"A metadata key has 1 to 64 letters, digits and the signs _ . : -, "
+            f"unlike {preview(str(key), 60)!r}."
+        )
+    return key
+
+
+def checked_metadata(metadata: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(metadata := metadata or {}, Mapping):
+        raise InputError(f"Metadata is a dict of strings, not {type(metadata).__name__}.")
+    if len(metadata) > METADATA_KEYS:
+        raise InputError(f"Metadata has {len(metadata):,} keys, past the limit of {METADATA_KEYS}.")
+    for key, value in metadata.items():
+        checked_key(key)
+        if not isinstance(value, str):
+            raise InputError(f"The metadata {key} must be a string, not {type(value).__name__}.")
+        if len(value) > METADATA_VALUE or not value.isprintable() or value != value.strip():
+            raise InputError(
+                f"The metadata {key} must have at most {METADATA_VALUE} printable characters, "
+                "and no space at either end."
+            )
+    return dict(metadata)
+
+
 def new_record(
     app: BaseApp,
     agent: str,
@@ -63,6 +91,7 @@ def new_record(
     session: str | None = None,
     *,
     namespace: str | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> RunRecord:
     uuid = uuid4().hex
     if id is not None and "/" in id:
@@ -82,14 +111,16 @@ def new_record(
         session=None if session is None else checked("session", session),
         input="",
         namespace=namespace,
+        metadata=checked_metadata(metadata) or None,
     )
 
 
-def valid_input(agent: Agent[Any, Any], input: object) -> JsonValue:
+def valid_input(app: BaseApp, agent: Agent[Any, Any], input: object) -> JsonValue:
+    """The input as it is to be stored: validated, then masked."""
     try:
         valid = agent.strategy.input.validate(given := within(INPUT_LIMIT, input))
         refuse_ambiguous(given, valid)
-        return agent.strategy.input.store(valid)
+        return agent.strategy.input.store(app.masked(valid))
     except TooLarge as error:
         raise InputError(f"The input is refused: {error}.") from None
     except ValidationError as error:
@@ -101,12 +132,12 @@ def create(
 ) -> RunRecord:
     """Store a new run, or give the one that has its id."""
     strategy, work = agent.strategy, UnitOfWork(app.store, record.uuid)
-    data = valid_input(agent, input)
+    data = valid_input(app, agent, input)
     if (size := len(json.dumps(data)) + sum(len(file.data) for file in attachments)) > INPUT_LIMIT:
         raise InputError(f"The input has {size:,} bytes, past the limit of {INPUT_LIMIT:,}.")
     ref = work.put(data)
     place = work.put(Place(frames=(Frame(name=strategy.name, input=ref, visit="0"),)))
-    files = UserMessage(text="Attached:", attachments=tuple(attachments), at=record.created_at)
+    files = UserMessage(text="Attached:", attachments=app.masked(tuple(attachments)), at=record.created_at)
     state = State(place=place, opening=True, head=work.append(None, files) if attachments else None)
     return work.create(
         record.model_copy(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -11,14 +9,13 @@ from pydantic import Field, JsonValue
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from perdure.agents.values import shown
+from perdure.agents.write_info import WriteInfo
 from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
-from perdure.redaction import hide_in
 from perdure.store import Store
 from perdure.store.charges import Charge, Cost
 from perdure.store.checkpoints import Checkpoint
-from perdure.store.journal import Write, WriteState
 from perdure.store.runs import RunRecord
 
 TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
@@ -40,28 +37,6 @@ class QuestionInfo(Frozen):
     text: str
 
 
-class WriteInfo(Frozen):
-    tool: str
-    state: WriteState
-    step: str
-    arguments: dict[str, JsonValue]
-    result: JsonValue = None
-    checkpoint: int | None = None  # the last before it: rolling back to there undoes it
-
-    @classmethod
-    def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
-        before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
-        result = hide_in(shown(write.receipt.result)) if write.receipt else None
-        return cls(
-            tool=write.tool,
-            state=write.state,
-            step=write.step,
-            arguments=hide_in(shown(write.arguments)),
-            result=result,
-            checkpoint=checkpoints[before - 1].number if before else None,
-        )
-
-
 class RunStatus(Frozen):
     id: str
     agent: str
@@ -74,6 +49,8 @@ class RunStatus(Frozen):
     question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
     questions: tuple[QuestionInfo, ...]
     unread: tuple[str, ...]
+    metadata: dict[str, str] = Field(default_factory=dict)
+    cursor: str = ""  # for `list(after=)`, to get the runs that follow this one
     is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to process a signal
 
     @property
@@ -147,6 +124,8 @@ def status_of(
     stored = run.unread if status in ENDED else ()
     return RunStatus(
         **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
+        metadata=run.metadata or {},
+        cursor=run.cursor,
         status=status,
         reason=reason,
         result=result,

@@ -39,8 +39,9 @@ announced: contextvars.ContextVar[list[Event]] = contextvars.ContextVar("announc
 class Host:
     """Activities run on an event loop of their own, so that no user code can hold up their heartbeats."""
 
-    def __init__(self, app: BaseApp, user_loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, app: BaseApp, user_loop: asyncio.AbstractEventLoop, deps: object = None) -> None:
         self.app = app
+        self.deps = deps  # what the app's lifespan yielded
         self.store = app.store
         self.views = Views()
         self.stacks: LRUCache[str, Stack] = LRUCache(1000)  # by place
@@ -65,6 +66,15 @@ class Host:
             return result
         value: T = await on_loop(self._user_loop, _awaited(function if is_async else lambda: result))
         return value
+
+    def block_on(self, work: Awaitable[T], timeout: float) -> T:
+        """From a thread: run async user code on the loop that hosts the worker, and wait for it."""
+        future = asyncio.run_coroutine_threadsafe(_awaited(lambda: work), self._user_loop)
+        try:
+            result: T = future.result(timeout)
+        finally:
+            future.cancel()
+        return result
 
     def detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that may outlive the activity that started it."""

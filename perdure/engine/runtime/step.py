@@ -1,7 +1,9 @@
 """One attempt at one activity: the run's state as it changes, and the transaction that saves it."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any, TypeVar
@@ -44,6 +46,8 @@ class Step:
             user=run.user,
             session=run.session,
             run_id=run.id,
+            metadata=dict(run.metadata or {}),
+            deps=host.deps,
             idempotency_key=f"{run.uuid}-{self.id}",
             attempt=self.info.attempt,
         )
@@ -105,6 +109,10 @@ class Step:
                 raise
         raise Pause(f"Deciding what follows {self.node} takes too long. Move slow work into a @node.")
 
+    def resolve(self, result: object) -> Any:
+        """Within `decide`: the result of a user's function that may be async."""
+        return self.host.block_on(result, DECISION_TIMEOUT + 1) if inspect.isawaitable(result) else result
+
     def place(self) -> Place:
         return Place(**self.work.get(self.state.place).data)
 
@@ -154,6 +162,19 @@ class Step:
                 for event in events:
                     self.host.announce(event)
                 return result
+
+    async def save_notes(self) -> None:
+        """Store the notes so far, and nothing else. If this fails, the step's next save stores them."""
+        async with self._saving:
+            work = UnitOfWork(self.store, self.run.uuid)
+            notes = [event for event in self.work.events if event.kind == "note"]
+            work.events += notes
+            _, events = await in_thread(lambda: work.commit(lambda locked: None)) if notes else (None, [])
+            for note in notes:
+                with suppress(ValueError):
+                    self.work.events.remove(note)
+        for event in events:
+            self.host.announce(event)
 
     def claim(self, locked: LockedRun, last_step: int = 0) -> None:
         """Check that no other execution has taken this step, as one has after a reset."""
