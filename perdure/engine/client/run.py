@@ -64,9 +64,9 @@ class Run(Generic[Out]):
     async def describe(self) -> WorkflowExecutionDescription | None:
         """Temporal's view of it. None if there is none, or its id belongs to another workflow by now."""
         described = await describe(self.connection.temporal, self.id)
-        return (
-            described if described and await described.memo_value("uuid", None) == self.record.uuid else None
-        )
+        if described is None or described.workflow_type != self.record.agent:
+            return None
+        return described if await described.memo_value("uuid", None) in (None, self.record.uuid) else None
 
     async def status(self) -> RunStatus:
         described = await self.describe()
