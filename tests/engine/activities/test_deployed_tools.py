@@ -1,0 +1,73 @@
+"""A deploy changes a tool between its approval and its call, or between its call and its undo."""
+
+import pytest
+
+from perdure import Agent, Steps, strategy, write_tool
+from perdure.testing import ScriptedModel, call
+from tests.engine.durability.kit import reaches, states
+
+
+class Account:
+    def __init__(self, region, log):
+        self.region, self.log = region, log
+
+    @write_tool
+    def pay(self, amount: int) -> None: ...
+
+    @pay.undo
+    def reverse(self, amount: int) -> None:
+        self.log.append(self.region)
+
+
+def payout(question, regions, log):
+    first, last = Account(regions[0], log).pay, Account(regions[-1], log).pay
+
+    @strategy
+    async def work(steps: Steps, amount: int) -> str:
+        await steps.call(first if await steps.ask(question) == "first" else last, amount)
+        return await steps.ask("Anything else?")
+
+    return Agent("payout", strategy=work)
+
+
+@pytest.mark.parametrize(
+    ("question", "regions", "status", "undone"),
+    [
+        ("Which, please?", ["eu", "us"], "cancelled", ["us"]),
+        ("Which?", ["us", "eu"], "cancelled", ["us"]),
+        ("Which?", ["eu"], "paused", []),
+    ],
+)
+async def test_a_write_is_undone_by_its_own_tool_or_the_run_pauses(perdure, question, regions, status, undone):
+    log = []
+    async with perdure.client(payout("Which?", ["eu", "us"], log)) as client:
+        run = await client.start("payout", 5)
+        await reaches(run, "waiting", "Which")
+        await run.reply("last")
+        await reaches(run, "waiting", "else")
+    async with perdure.client(payout(question, regions, log)) as client:
+        await (run := await client.get(run.id)).cancel()
+        assert states(await reaches(run, status)) == ["undone" if undone else "done"]
+    assert log == undone
+
+
+async def test_an_approval_is_asked_again_if_a_deploy_changes_what_would_run(perdure):
+    sent = []
+
+    @write_tool(name="wire", approval=True)
+    def before(amount: int, tags: set[str]) -> None: ...
+
+    @write_tool(name="wire", approval=True)
+    def after(amount: int, tags: set[str], currency: str = "BTC") -> None:
+        sent.append((amount, currency))
+
+    model = ScriptedModel(call("wire", amount=5, tags=["a"]), "Sent.")
+    async with perdure.client(Agent("bank", tools=[before]), model=model) as client:
+        first = (await (run := await client.start("bank", "Wire 5")).wait()).question
+    async with perdure.client(Agent("bank", tools=[after]), model=model) as client:
+        await (run := await client.get(run.id)).reply("yes")
+        second = (await reaches(run, "waiting", "BTC")).question
+        assert (sent, second.id != first.id) == ([], True)
+        await run.reply("yes")
+        await run.result()
+    assert sent == [(5, "BTC")]
