@@ -1,42 +1,92 @@
-"""The nodes that a function names, found without running it."""
+"""The nodes that a function strategy can reach, found without running it.
 
-from collections.abc import Iterator
+This is a search, and code can hide a node from it. So the engine pauses a run that enters a screening node
+which was not found here, and an undo trusts only the journal's record of its tool.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from inspect import iscoroutinefunction
-from types import CodeType, FunctionType, ModuleType
+from functools import partial
+from inspect import getattr_static, iscoroutinefunction
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from perdure.agents.agent import Agent
 from perdure.agents.basic_nodes import ToolNode
+from perdure.agents.middleware import Middleware
 from perdure.agents.nodes import Node
 from perdure.agents.tools import Tool
 
 
-def referenced_nodes(*values: object) -> list[Node[Any, Any]]:
-    """The nodes, tools and agents among these, and those that async functions among them name."""
+def referenced(function: object, *declared: object) -> tuple[list[Node[Any, Any]], bool]:
+    """The nodes that a function leads to, and whether it leads to a moderator that may make more."""
     nodes: list[Node[Any, Any]] = []
-    found = {id(value): value for value in values}
-    queue = list(found.values())
-    for value in queue:
+    withholds, home = False, _package(function)
+    seen: dict[tuple[int, frozenset[str]], object] = {}  # holds each value, so that no id is used again
+    queue: list[tuple[object, frozenset[str]]] = [(value, frozenset()) for value in (function, *declared)]
+    for value, names in queue:
+        if isinstance(value, FunctionType | Node | Tool | Agent):
+            names = frozenset()
+        if isinstance(value, str | bytes | int | float | None) or (id(value), names) in seen:
+            continue
+        seen[id(value), names] = value
         if isinstance(value, Node):
             nodes.append(value)
         elif isinstance(value, Tool):
-            nodes.append(ToolNode(value))
+            nodes += [] if value.function.is_method and value.instance is None else [ToolNode(value)]
         elif isinstance(value, Agent):
             nodes.append(value.as_node())
-        elif isinstance(value, FunctionType) and iscoroutinefunction(value):
-            queue += [found.setdefault(id(each), each) for each in _named_by(value) if id(each) not in found]
-    return nodes
+        elif isinstance(value, FunctionType):
+            names = frozenset(_names(value.__code__))
+            if iscoroutinefunction(value) or _is_apps(value, home):
+                queue += [(each, names) for each in _variables(value)]
+        else:
+            is_middleware = issubclass(value if isinstance(value, type) else type(value), Middleware)
+            withholds |= is_middleware and getattr_static(value, "withholds") is True
+            queue += [(each, names) for each in _inside(value, names, home)]
+    return nodes, withholds
 
 
-def _named_by(function: FunctionType) -> Iterator[object]:
-    names = list(_names(function.__code__))
-    values = [function.__globals__.get(name) for name in names]
+def _variables(function: FunctionType) -> Iterator[object]:
+    yield from map(function.__globals__.get, _names(function.__code__))
+    yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
-            values.append(cell.cell_contents)
-    for value in values:
-        yield from map(vars(value).get, names) if isinstance(value, ModuleType) else [value]
+            yield cell.cell_contents
+
+
+def _inside(value: object, names: frozenset[str], home: str) -> Iterable[object]:
+    """A container's items, or those attributes of the app's own object that the function names."""
+    if isinstance(value, dict | MappingProxyType):
+        return list(value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value)
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if not (isinstance(value, ModuleType | SimpleNamespace) or _is_apps(value, home)):
+        return ()
+    found = [getattr_static(value, name, None) for name in sorted(names)]
+    is_instance = not isinstance(value, type | ModuleType)
+    bound = [each.__get__(value, type(value)) if isinstance(each, Tool) and is_instance else each for each in found]
+    # A method may use any attribute of its object.
+    has_method = is_instance and any(isinstance(each, FunctionType | property) for each in found)
+    return [*bound, *(getattr(value, "__dict__", {}).values() if has_method else ())]
+
+
+def _is_apps(value: object, home: str) -> bool:
+    """Whether a function, class or object is the app's own, and not a library's."""
+    package = _package(value)
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_library = package in (*sys.stdlib_module_names, "perdure") or "site-packages" in file
+    return package == home or not is_library
+
+
+def _package(value: object) -> str:
+    owner = value if isinstance(value, FunctionType | type) else type(value)
+    return str(owner.__module__).partition(".")[0]
 
 
 def _names(code: CodeType) -> Iterator[str]:
