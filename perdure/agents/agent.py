@@ -136,6 +136,10 @@ class Agent(Generic[In, Out]):
         self.write_tools = WriteTools(tool for node in nodes for tool in node.declared_tools().values())
         self.withholds = any(each.withholds for each in self.middleware) or any(n.withholds for n in nodes)
 
+    def agents(self) -> list[Agent[Any, Any]]:
+        """This agent, and those that are known to be called within it."""
+        return [self, *filter(None, map(called_agent, self.strategy.walk()))]
+
     def as_node(self, *, shared: bool = False) -> Node[In, Out]:
         """This agent as a step of another. It starts a fresh conversation, unless it shares the caller's."""
         return Delegate(self, shared)
@@ -163,6 +167,11 @@ class Delegate(Fanout[In, Out]):
 
     def merge(self, input: Any, outputs: Sequence[Any]) -> Any:
         return outputs[0]
+
+
+def called_agent(node: Node[Any, Any]) -> Agent[Any, Any] | None:
+    """The agent whose instructions and limits hold inside this node, if it is not the caller."""
+    return node.agent if isinstance(node, Delegate) else None
 
 
 def _as_given(text: str) -> str:

@@ -12,7 +12,7 @@ from perdure.errors import DefinitionError
 
 if TYPE_CHECKING:
     from perdure.agents.context import Context
-    from perdure.agents.strategy import StrategyStore
+    from perdure.agents.strategy_store import StrategyStore
     from perdure.agents.tools import BaseTool
     from perdure.memory.history import History
 

@@ -9,16 +9,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
-from pydantic import JsonValue
-
-from perdure.agents.context import Context
 from perdure.agents.nodes import I_contra, Node, O_co
+from perdure.agents.strategy_store import StrategyStore
 from perdure.errors import Fail
-
-if TYPE_CHECKING:
-    from perdure.agents.agent import Agent
 
 
 @dataclass(frozen=True)
@@ -33,19 +28,6 @@ class Visit:
 @dataclass(frozen=True)
 class Done:
     output: Any
-
-
-class StrategyStore(Protocol):
-    """For a strategy that must remember more than a name: a record's id serves as its position."""
-
-    @property
-    def ctx(self) -> Context: ...
-
-    def write(self, record: JsonValue, after: str | None = None) -> str:
-        """Keep a record, as the next after another if one is given, and return its id."""
-
-    def read(self, id: str) -> list[JsonValue]:
-        """That record and all that it comes after, oldest first."""
 
 
 class Strategy(Node[I_contra, O_co], ABC):
@@ -67,7 +49,6 @@ class Fanout(Node[I_contra, O_co], ABC):
     """Runs each of its branches in a child workflow. If one fails, the others are stopped."""
 
     limit: int = 10  # branches at once
-    agent: Agent[Any, Any] | None = None  # whose instructions and limits hold inside, if not the caller's
     inherits_conversation: bool = True  # else branches start with an empty one
     adopts_conversation: bool = False  # the run goes on with the last branch's
 

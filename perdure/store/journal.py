@@ -79,6 +79,9 @@ class Journal:
         query = select(writes).where(writes.c.run == run).order_by(writes.c.sequence)
         return [Write(**row) for row in self._database.rows(query)]
 
+    def has(self, run: str, step: str) -> bool:
+        return bool(self._database.rows(select(writes.c.step).filter_by(run=run, step=step)))
+
     def get(self, locked: LockedRun, step: str) -> Write | None:
         return next(iter(self._where(locked, writes.c.step == step)), None)
 

@@ -10,7 +10,8 @@ from perdure.agents.basic_nodes import Ask
 from perdure.agents.context import Context
 from perdure.agents.functions import Function
 from perdure.agents.nodes import Edges, Node
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.tools import Duration
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen

@@ -19,10 +19,11 @@ from cachetools import LRUCache
 from perdure.agents.functions import Function
 from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.options import known_options
-from perdure.agents.strategy import Done, Strategy, StrategyStore, Visit
+from perdure.agents.strategy import Done, Strategy, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.tools import BaseTool
 from perdure.errors import DefinitionError, Fail
-from perdure.strategies.referenced_nodes import referenced_nodes
+from perdure.strategies.referenced_nodes import referenced
 from perdure.strategies.rerun import Body, Rerun
 from perdure.strategies.stateful import load
 
@@ -53,7 +54,8 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
     @cached_property
     def _parts(self) -> list[Node[Any, Any]]:
         toolkits = (each if isinstance(each, Iterable) else [each] for each in self._uses)
-        return referenced_nodes(self._function, *chain.from_iterable(toolkits))
+        nodes, self.withholds = referenced(self._function, *chain.from_iterable(toolkits))
+        return nodes
 
     def parts(self) -> Iterable[Node[Any, Any]]:
         return self._parts

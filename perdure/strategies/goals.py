@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar, overload
 from pydantic import BaseModel, Field
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen
 from perdure.strategies.parts import distinct

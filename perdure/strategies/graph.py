@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any, Never, TypeVar
 
 from perdure.agents.nodes import Edge, Edges, Node
-from perdure.agents.strategy import Done, Strategy, StrategyStore, Visit
+from perdure.agents.strategy import Done, Strategy, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.errors import DefinitionError
 
 In = TypeVar("In")

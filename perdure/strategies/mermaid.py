@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from perdure.agents.agent import called_agent
 from perdure.agents.nodes import Edge, Node
 from perdure.agents.strategy import Fanout
 from perdure.agents.subtasks import Subtask
@@ -77,7 +78,7 @@ class Chart:
                 self.link(hub, entry, dotted=True)
                 self.link(exit, hub, dotted=True)
             return hub, hub
-        if node.agent:
+        if called_agent(node):
             return inner[0]
         split, merge = self.shape("(({}))", "split"), self.shape("(({}))", "merge")
         for entry, exit in inner:

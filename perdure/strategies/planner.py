@@ -9,7 +9,8 @@ from pydantic import Field
 
 from perdure.agents.nodes import Node
 from perdure.agents.options import known_options
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.subtasks import Models, Options, Subtask, Verdict
 from perdure.agents.tools import Tools
 from perdure.errors import DefinitionError, Fail

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, overload
 from pydantic import Field
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.subtasks import ModelCall, Models, Options, Subtask
 from perdure.agents.tools import Tools
 from perdure.messages import Frozen

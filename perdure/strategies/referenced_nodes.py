@@ -5,7 +5,7 @@ which was not found here, and an undo trusts only the journal's record of its to
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from inspect import getattr_static, iscoroutinefunction
@@ -70,7 +70,9 @@ def _inside(value: object, names: frozenset[str], home: str) -> Iterable[object]
         return ()
     found = [getattr_static(value, name, None) for name in sorted(names)]
     is_instance = not isinstance(value, type | ModuleType)
-    bound = [each.__get__(value, type(value)) if isinstance(each, Tool) and is_instance else each for each in found]
+    bound = [
+        each.__get__(value, type(value)) if isinstance(each, Tool) and is_instance else each for each in found
+    ]
     # A method may use any attribute of its object.
     has_method = is_instance and any(isinstance(each, FunctionType | property) for each in found)
     return [*bound, *(getattr(value, "__dict__", {}).values() if has_method else ())]

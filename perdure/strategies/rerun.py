@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from perdure.agents.arguments import BadArguments
 from perdure.agents.basic_nodes import ToolNode
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import unwrap
 from perdure.errors import DefinitionError, Fail
 from perdure.strategies.stateful import dump, load

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, overload
 
 from perdure.agents.nodes import Node
-from perdure.agents.strategy import Done, StrategyStore, Visit
+from perdure.agents.strategy import Done, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.subtasks import Verdict
 from perdure.errors import DefinitionError, Fail
 from perdure.messages import Frozen

@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import JsonValue, ValidationError
 
 from perdure.agents.nodes import I_contra, Node, O_co
-from perdure.agents.strategy import Strategy, StrategyStore, Visit
+from perdure.agents.strategy import Strategy, Visit
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.text import explain

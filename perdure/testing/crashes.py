@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 from unittest.mock import patch
 
@@ -19,6 +20,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.agents.agent import Agent
+from perdure.agents.middleware import overrides
 from perdure.agents.values import shown
 from perdure.engine.activities import streaming
 from perdure.engine.client.client import Client
@@ -34,6 +36,7 @@ In = TypeVar("In")
 
 BEFORE = "before its effect"
 UNSTORED = "after its effect, before its result is stored"
+UNWRAPPED = "after its result is stored, before middleware has finished"
 UNREPORTED = "after its result is stored, before Temporal hears of it"
 
 
@@ -122,7 +125,15 @@ class Trial:
             if count > 1:
                 yield CrashPoint(step, name, 1, BEFORE)
             yield CrashPoint(step, name, min(count, 2), UNSTORED)
+            if name.startswith("tool:") and self.wraps_tools and count > 2:
+                yield CrashPoint(step, name, 2, UNWRAPPED)
             yield CrashPoint(step, name, count, UNREPORTED)
+
+    @property
+    def wraps_tools(self) -> bool:
+        agents = [agent for root in self.client.app.agents.values() for agent in root.agents()]
+        middleware = chain(self.client.app.middleware, *(agent.middleware for agent in agents))
+        return any(overrides(each, "wrap_tool") for each in middleware)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

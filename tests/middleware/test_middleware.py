@@ -4,7 +4,20 @@ from dataclasses import replace
 import pytest
 
 from perdure import (
-    Agent, App, Approval, Context, Key, Middleware, Steps, ToolError, UserMessage, each, node, strategy, tool, write_tool,
+    Agent,
+    App,
+    Approval,
+    Context,
+    Key,
+    Middleware,
+    Steps,
+    ToolError,
+    UserMessage,
+    each,
+    node,
+    strategy,
+    tool,
+    write_tool,
 )  # fmt: skip
 from perdure.errors import DefinitionError
 from perdure.messages import AssistantMessage
@@ -113,7 +126,9 @@ def test_a_model_wrapper_may_change_the_request_answer_itself_or_ask_a_model(per
     assert perdure.info.cost.calls == 1
 
 
-async def test_every_check_and_the_approval_see_the_final_arguments_and_the_undo_gets_the_real_result(perdure):
+async def test_every_check_and_the_approval_see_the_final_arguments_and_the_undo_gets_the_real_result(
+    perdure,
+):
     def hold(ctx, call):
         return Approval(when=lambda amount: amount > 50, reason=f"It is for {call.arguments['amount']}.")
 
@@ -143,7 +158,9 @@ def test_a_check_runs_just_before_its_call_so_it_sees_the_calls_before_it(perdur
             raise ToolError("Over the limit.")
         ctx.set(total, ctx.get(total) + call.arguments["amount"])
 
-    model = ScriptedModel([call(refund, amount=60), call(refund, amount=70)], call(refund, amount=40), "Done.")
+    model = ScriptedModel(
+        [call(refund, amount=60), call(refund, amount=70)], call(refund, amount=40), "Done."
+    )
     perdure.run(Agent("desk", tools=[refund], middleware=[checking(limit)]), "Refund", model)
     assert ledger == [60, 40]
     assert model.requests[1].messages[-1].text == "Over the limit."

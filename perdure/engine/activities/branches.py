@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
-from perdure.agents.agent import Budget
+from perdure.agents.agent import Budget, called_agent
 from perdure.agents.strategy import Fanout, Visit
 from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.payloads import Action, NextActions, Outcome, State
@@ -53,13 +53,13 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
     """The action that runs `visit` in a child workflow. The top of `stack` is `fanout`."""
     input = write(step.work, visit.node.input, visit.input, f"input of {visit.node.name}")
     inner = stack.entering(visit.node, input, visit.position, step.new_visit())
-    agents = inner.agents
+    agents, called = inner.agents, called_agent(fanout)
     if len(agents) - 1 > agents[0].max_depth:
         names = " > ".join(agent.name for agent in agents)
         raise Halt(f"Agents went past max_depth ({agents[0].max_depth}): {names}.")
     if id.count(".") >= NESTING:
         raise Halt(f"Branches and agents lie within each other over {NESTING} deep, at {fanout.name}.")
-    if (called := fanout.agent) and called is not agents[0] and (called.hooks or called.budget != Budget()):
+    if called and called is not agents[0] and (called.hooks or called.budget != Budget()):
         step.events.notice(f"{called.name} runs under the budget and hooks of {agents[0].name}, not its own.")
     state = State(
         place=inner.save(step.work),
@@ -70,4 +70,4 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
         forked_at=step.state.forked_at,
     )
     text = step.events.preview(step.text_of(input), SUMMARY)
-    return Action(kind="branch", step=id, name=(fanout.agent or visit.node).name, text=text, state=state)
+    return Action(kind="branch", step=id, name=(called or visit.node).name, text=text, state=state)

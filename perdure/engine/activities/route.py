@@ -5,6 +5,7 @@ Where a text must pass a middleware's `check_text`, the same code runs as the or
 
 from collections.abc import Sequence
 
+from perdure.agents.agent import called_agent
 from perdure.agents.arguments import BadArguments
 from perdure.agents.basic_nodes import Ask, CodeNode, Sleep, ToolNode
 from perdure.agents.middleware import Middleware
@@ -55,8 +56,7 @@ def _own_middleware(step: Step) -> Sequence[Middleware]:
     stack, base = step.stack, step.state.base
     if not base:
         return (*step.host.app.middleware, *stack[0].agent.middleware)
-    outer = stack[base - 1].node
-    return outer.agent.middleware if isinstance(outer, Fanout) and outer.agent else ()
+    return agent.middleware if (agent := called_agent(stack[base - 1].node)) else ()
 
 
 async def _open(step: Step, middleware: Sequence[Middleware]) -> list[UserMessage]:

@@ -48,7 +48,7 @@ class JournalledCall:
     async def has_begun(self) -> bool:
         """Whether an earlier attempt has put this call in the journal."""
         step = self._step
-        return await step.save(lambda locked: step.store.journal.get(locked, step.id)) is not None
+        return await in_thread(lambda: step.store.journal.has(step.run.uuid, step.id))
 
     async def result(self) -> CallResult:
         step = self._step

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from perdure.agents.agent import Agent
+from perdure.agents.agent import Agent, called_agent
 from perdure.agents.nodes import Node
 from perdure.agents.sizes import within
-from perdure.agents.strategy import Fanout, StrategyStore
+from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import ValueType
 from perdure.errors import Pause
 from perdure.messages import Frozen
@@ -60,7 +60,7 @@ class Stack(list[Level]):
 
     def level_inside(self, frame: Frame, node: Node[Any, Any]) -> Level:
         outer = self[-1]
-        return Level(frame, node, (isinstance(outer.node, Fanout) and outer.node.agent) or outer.agent)
+        return Level(frame, node, called_agent(outer.node) or outer.agent)
 
     def entering(self, node: Node[Any, Any], input: str, position: str, visit: str) -> Stack:
         frame = Frame(name=node.name, input=input, visit=visit, since=datetime.now(UTC))
@@ -78,7 +78,7 @@ class Stack(list[Level]):
     @property
     def agents(self) -> list[Agent[Any, Any]]:
         """The run's agent, then each that was called within it."""
-        called = (level.node.agent for level in self[:-1] if isinstance(level.node, Fanout))
+        called = (called_agent(level.node) for level in self[:-1])
         return [self[0].agent, *filter(None, called)]
 
     def top(self, kind: type[N]) -> N:

@@ -38,7 +38,9 @@ def payout(question, regions, log):
         ("Which?", ["eu"], "paused", []),
     ],
 )
-async def test_a_write_is_undone_by_its_own_tool_or_the_run_pauses(perdure, question, regions, status, undone):
+async def test_a_write_is_undone_by_its_own_tool_or_the_run_pauses(
+    perdure, question, regions, status, undone
+):
     log = []
     async with perdure.client(payout("Which?", ["eu", "us"], log)) as client:
         run = await client.start("payout", 5)
