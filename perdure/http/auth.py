@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from ipaddress import ip_address
@@ -23,12 +23,21 @@ CLOCK_SKEW = 30
 
 @dataclass(frozen=True)
 class Identity:
-    """An operator reaches every user's runs, and may roll them back, resume them and resolve their writes."""
+    """An operator holds every role, reaches every user's runs, and may roll back, resume and resolve them."""
 
     user: str
     _: KW_ONLY
     operator: bool = False
+    roles: Collection[str] = ()
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)  # for each run that it starts
+
+    def __post_init__(self) -> None:
+        roles = [self.roles] if isinstance(self.roles, str) else self.roles
+        object.__setattr__(self, "roles", tuple(roles))
+
+    def has_role(self, *roles: str) -> bool:
+        """Whether it holds any of these roles."""
+        return self.operator or any(role in self.roles for role in roles)
 
 
 Authenticator = Callable[[Request], Awaitable[Identity]]
@@ -100,7 +109,11 @@ class BearerJWT:
         """Override this to read other claims."""
         scopes = claims.get("scope") or claims.get("scp") or ""
         granted = scopes if isinstance(scopes, list) else str(scopes).split()
-        return Identity(claims["sub"], operator=OPERATOR_SCOPE in granted)
+        roles = claims.get("roles") or []
+        roles = [roles] if isinstance(roles, str) else roles
+        if not isinstance(roles, list) or not all(isinstance(role, str) for role in roles):
+            raise unauthorized("The token's claim `roles` must be a list of strings.")
+        return Identity(claims["sub"], operator=OPERATOR_SCOPE in granted, roles=roles)
 
     @cached_property
     def _keys(self) -> jwt.PyJWKClient:
