@@ -41,8 +41,8 @@ class Key(Generic[T]):
             raise DefinitionError(f'Key {name}: scope= is "run" or "session", not {scope!r}.')
         self.name, self.scope = name, scope
         self.stored_name = SESSION_PREFIX + name if scope == "session" else name
-        self.shape: ValueType[T] = ValueType(type, f"Key {name}")
-        self.default = self.shape.check(default)
+        self.value_type: ValueType[T] = ValueType(type, f"Key {name}")
+        self.default = self.value_type.check(default)
 
 
 class Services(Protocol):
@@ -112,12 +112,12 @@ class Context(Generic[Deps_co]):
             self.engine.note(text)
 
     def get(self, key: Key[T]) -> T:
-        return key.shape.load(self.storage.get(key.stored_name, key.default))
+        return key.value_type.load(self.storage.get(key.stored_name, key.default))
 
     def set(self, key: Key[T], value: T) -> None:
         """Keep a value for later steps. It counts once this step succeeds, and rolls back with the run."""
         try:
-            storage = self.storage | {key.stored_name: key.shape.check(within(STORAGE_LIMIT, value))}
+            storage = self.storage | {key.stored_name: key.value_type.check(within(STORAGE_LIMIT, value))}
         except TooLarge as error:
             raise ValueError(f"The run's storage cannot take this value for {key.name}: {error}.") from None
         if len(json.dumps(storage)) > STORAGE_LIMIT:

@@ -101,7 +101,7 @@ class Edge:
     def is_conditional(self) -> bool:
         return any(clause.kind != "map" for clause in self.clauses)
 
-    def carry(self, value: Any, ctx: Context) -> tuple[bool, Any]:
+    def follow(self, value: Any, ctx: Context) -> tuple[bool, Any]:
         """Whether a value takes this edge, and what it has become at the other end."""
         for clause in self.clauses:
             if clause.kind == "map":

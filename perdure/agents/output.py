@@ -1,4 +1,4 @@
-"""How a model hands over a subtask's output."""
+"""The schema of a subtask's output, and the parsing of what a model gives for it."""
 
 import json
 from typing import Any
@@ -16,13 +16,13 @@ from perdure.text import explain
 class OutputParser:
     """Providers take only objects, so a type without fields travels as the one field `result`."""
 
-    def __init__(self, shape: ValueType[Any]) -> None:
-        schema = _unwrapped(shape.adapter.json_schema(schema_generator=SchemaForModels))
+    def __init__(self, value_type: ValueType[Any]) -> None:
+        schema = _unwrapped(value_type.adapter.json_schema(schema_generator=SchemaForModels))
         self._boxed = "properties" not in schema
-        self._adapter = shape.adapter
+        self._adapter = value_type.adapter
         if self._boxed:
             self._adapter = ValueType(
-                create_model("Result", result=(shape.annotation, ...)), "finish"
+                create_model("Result", result=(value_type.annotation, ...)), "finish"
             ).adapter
             schema = self._adapter.json_schema(schema_generator=SchemaForModels)
         self.schema = schema

@@ -31,7 +31,7 @@ class Done:
 
 
 class Strategy(Node[I_contra, O_co], ABC):
-    """Answers "what next?"."""
+    """Decides which of its nodes runs next."""
 
     @abstractmethod
     def begin(self, input: Any, store: StrategyStore) -> Visit | Done: ...

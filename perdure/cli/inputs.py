@@ -34,27 +34,27 @@ _FORMATTED = re.compile(r"(?=.*([$€£¥₹,']|\d[ .]\d{3}\b|[A-Z]{3}))(?=.*\d)
 
 def input_for(agent: Agent[Any, Any], text: str) -> object:
     """Text as it is for an agent that takes text, and else JSON."""
-    shape = agent.strategy.input
-    if shape.annotation is str:
+    value_type = agent.strategy.input
+    if value_type.annotation is str:
         return text
     try:
         data = json_value(text)
     except ValueError as error:
         with suppress(ValueError):  # a date, or one of some words, needs no quotes
-            return _typed(shape, text)
-        fields = ", ".join(f'"{name}": ...' for name in shape.schema.get("properties", ()))
+            return _typed(value_type, text)
+        fields = ", ".join(f'"{name}": ...' for name in value_type.schema.get("properties", ()))
         form = f" like {{{fields}}}" if fields else ""
         raise InputError(
-            f"The input is not valid JSON: {error}. {agent.name} takes {shape}, as JSON{form}."
+            f"The input is not valid JSON: {error}. {agent.name} takes {value_type}, as JSON{form}."
         ) from None
     try:
-        value = _typed(shape, data)
+        value = _typed(value_type, data)
         _refuse_thousands(text, value)
         return value
     except ValueError as error:
         with suppress(ValueError):  # a word that looks like a number
-            return _typed(shape, text)
-        raise InputError(f"{agent.name} takes {shape}: {error}.") from None
+            return _typed(value_type, text)
+        raise InputError(f"{agent.name} takes {value_type}: {error}.") from None
 
 
 def json_value(text: str) -> Any:
@@ -82,13 +82,13 @@ def json_value(text: str) -> Any:
         raise ValueError(f"it is nested past the limit of {DEPTH} levels") from None
 
 
-def _typed(shape: ValueType[Any], data: Any) -> object:
+def _typed(value_type: ValueType[Any], data: Any) -> object:
     from pydantic import ValidationError
 
     from perdure.agents.ambiguity import refuse_ambiguous
 
     def validate() -> object:
-        refuse_ambiguous(whole[0], value := shape.validate(whole[0]))
+        refuse_ambiguous(whole[0], value := value_type.validate(whole[0]))
         return value
 
     whole = [data]
@@ -101,8 +101,10 @@ def _typed(shape: ValueType[Any], data: Any) -> object:
         value = validate()
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-    if ignored := _ignored(shape, whole, value):
-        screen.aside((f"Ignored, since {shape} has no such field: {preview(', '.join(ignored))}", "yellow"))
+    if ignored := _ignored(value_type, whole, value):
+        screen.aside(
+            (f"Ignored, since {value_type} has no such field: {preview(', '.join(ignored))}", "yellow")
+        )
     return value
 
 
@@ -136,12 +138,12 @@ def _respell(whole: list[Any], problem: ErrorDetails) -> None:
         holder[key] = times.dated(text) or holder[key]
 
 
-def _ignored(shape: ValueType[Any], whole: list[Any], value: object) -> list[str]:
+def _ignored(value_type: ValueType[Any], whole: list[Any], value: object) -> list[str]:
     """A misspelt key would leave its field at the default, with no word said."""
     from pydantic import ValidationError
 
     def load(extra: Any) -> object:
-        return shape.adapter.validate_python(whole[0], strict=False, by_name=True, extra=extra)
+        return value_type.adapter.validate_python(whole[0], strict=False, by_name=True, extra=extra)
 
     with suppress(ValidationError):
         if load("ignore") != value:  # the type keeps them

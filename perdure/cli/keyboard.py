@@ -1,4 +1,4 @@
-"""Lines from standard input, read so that the wait can be called off."""
+"""Lines from standard input, read so that the wait can be cancelled."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Seeing that a run has a worker: hosting one on the embedded Temporal, and else saying if none is up."""
+"""Hosts a worker when Temporal is the embedded one, and otherwise warns if no worker is up."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ async def polling(connection: Connection) -> list[str]:
 
 
 async def warn_if_idle(run: Run[Any]) -> None:
-    """For a command that leaves a run with work to do: if no worker is up, say what will carry it on."""
+    """For a command that leaves a run with work to do: if no worker is up, say how to continue it."""
     with suppress(PerdureError):  # only a hint, after the command has done its job
         if not await polling(run.connection):
             attach = f"{command('attach', run.id)}, or " if run.connection.is_embedded else ""

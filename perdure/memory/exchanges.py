@@ -1,4 +1,4 @@
-"""Where a paired conversation may be cut, and what no cut may take."""
+"""Splits a conversation where no call is parted from its result, and finds the messages that must stay."""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,1 +1,1 @@
-"""Ways to answer "what next?"."""
+"""Strategies (graphs, functions and planners), which decide the next node, and ready-made nodes."""

@@ -23,7 +23,7 @@ Out = TypeVar("Out")
 
 
 @dataclass(frozen=True)
-class Action(Generic[S]):
+class GoalAction(Generic[S]):
     node: Node[Any, Any]
     move: Transition[S]
     input: Callable[[S], Any]
@@ -32,21 +32,21 @@ class Action(Generic[S]):
     optional: bool
 
 
-class Situation(Frozen, Generic[S]):
+class PlannerState(Frozen, Generic[S]):
     state: S
     idle: dict[str, int] = Field(default_factory=dict)  # how often each action has changed nothing
     dropped: dict[str, str] = Field(default_factory=dict)  # the actions that plans go without, and why
 
 
-class GoalPlanner(Stateful[S, S, Situation[S]]):
+class GoalPlanner(Stateful[S, S, PlannerState[S]]):
     """A node from a state to a state that meets a goal. No model plans."""
 
     def __init__(self, name: str, *, state: type[S], max_states: int = 10_000) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"{name}: its state must be a pydantic model.")
-        super().__init__(name, state, state, Situation.__class_getitem__(state))
+        super().__init__(name, state, state, PlannerState.__class_getitem__(state))
         self._max_states = max_states
-        self._actions: dict[str, Action[S]] = {}
+        self._actions: dict[str, GoalAction[S]] = {}
         self._goals: list[Goal[S]] = []
 
     @overload
@@ -104,7 +104,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
             expect if callable(expect) else self._setter(expect, node.name),
             cost if callable(cost) else lambda state: cost,
         )
-        self._actions[node.name] = Action(node, move, input, update, attempts, optional)
+        self._actions[node.name] = GoalAction(node, move, input, update, attempts, optional)
 
     def goal(self, conditions: Conditions[S], *, estimate: Callable[[S], float] = lambda state: 0) -> None:
         """Add a goal. Of several, the planner works toward the first that it can reach.
@@ -116,7 +116,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
 
     def plan(self, state: S) -> list[str]:
         """The names of the actions that a run would now expect to take. Raises `Fail` if there is no way."""
-        return self._plan(Situation(state=state))
+        return self._plan(PlannerState(state=state))
 
     def validate(self) -> None:
         if not self._goals or not self._actions:
@@ -126,7 +126,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         return [action.node for action in self._actions.values()]
 
     def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
-        return self._next(Situation(state=input), store)
+        return self._next(PlannerState(state=input), store)
 
     def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
         name, before = self.recall(position, store)
@@ -137,7 +137,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
             idle[name] = idle.get(name, 0) + 1
             if idle[name] >= action.attempts:
                 dropped[name] = "changed nothing"
-        return self._next(Situation(state=state, idle=idle, dropped=dropped), store)
+        return self._next(PlannerState(state=state, idle=idle, dropped=dropped), store)
 
     def rescue(self, position: str, failure: Fail, store: StrategyStore) -> Visit | Done:
         name, before = self.recall(position, store)
@@ -146,7 +146,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         dropped = before.dropped | {name: f"failed ({str(failure).rstrip('.')})"}
         return self._next(before.model_copy(update={"dropped": dropped}), store)
 
-    def _next(self, now: Situation[S], store: StrategyStore) -> Visit | Done:
+    def _next(self, now: PlannerState[S], store: StrategyStore) -> Visit | Done:
         plan = self._plan(now)
         if not plan:
             return Done(now.state)
@@ -154,7 +154,7 @@ class GoalPlanner(Stateful[S, S, Situation[S]]):
         action = self._actions[plan[0]]
         return self.visit(action.node, action.input(now.state), now, store)
 
-    def _plan(self, now: Situation[S]) -> list[str]:
+    def _plan(self, now: PlannerState[S]) -> list[str]:
         moves = [action.move for name, action in self._actions.items() if name not in now.dropped]
         problems = []
         for goal in self._goals:

@@ -77,7 +77,7 @@ class Graph(Strategy[In, Out]):
 
     def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
         for edge in self.edges[position]:
-            taken, value = edge.carry(output, store.ctx)
+            taken, value = edge.follow(output, store.ctx)
             if taken:
                 target = edge.target
                 return Done(value) if target is self.finish else Visit(target, value, target.name)

@@ -64,22 +64,24 @@ def crash_at_every_step(
         replies: Answer the run's questions. If it asks more, it is cancelled, which tests its undos.
     """
 
-    async def attempt(client: Client, point: CrashPoint | None, ending: str | None) -> tuple[Trial, RunInfo]:
+    async def attempt(
+        client: Client, point: CrashPoint | None, ending: str | None
+    ) -> tuple[CrashedRun, RunInfo]:
         setup()
-        trial = Trial(client, point, model)
+        crashed = CrashedRun(client, point, model)
         try:
             async with asyncio.timeout(DEADLINE):
-                with trial.watching():
+                with crashed.crashing():
                     run = await client.start(agent, input, user=user, metadata=metadata)
-                    info = await trial.attend(run, list(replies))
+                    info = await crashed.drive(run, list(replies))
             assert info.has_ended, f"The run is {info.status}: {info.reason}"
-            assert trial.dead or not point, "The run took another path. Does `setup` reset everything?"
+            assert crashed.dead or not point, "The run took another path. Does `setup` reset everything?"
             assert ending in (None, info.status), f"The run {info.status}, unlike the first: {info.reason}"
             check(info)
         except Exception as error:
             error.add_note(f"The run was crashed in {point}." if point else "The run was not crashed.")
             raise
-        return trial, info
+        return crashed, info
 
     async def attempt_all() -> list[str]:
         async with perdure.client(agent, deps=deps) as client:
@@ -109,7 +111,7 @@ class Crash(ApplicationError, RetryStep):
 
 
 @dataclass
-class Trial:
+class CrashedRun:
     """One run, with at most one crash."""
 
     client: Client
@@ -136,7 +138,7 @@ class Trial:
         return any(overrides(each, "wrap_tool") for each in middleware)
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def crashing(self) -> Iterator[None]:
         app = self.client.app
         real_lock = app.store.runs.lock
 
@@ -161,7 +163,7 @@ class Trial:
             if is_due:
                 self.crash()
 
-        app.override = None if self.script is None else Repeating(self.script)
+        app.override = None if self.script is None else RepeatableScript(self.script)
         with (
             patch.object(app.store.runs, "lock", lock),
             # A model's step stores by the clock too, which would give each run other points.
@@ -174,7 +176,7 @@ class Trial:
         self.dead = _attempt()
         raise Crash
 
-    async def attend(self, run: Run[Any], replies: list[str]) -> RunInfo:
+    async def drive(self, run: Run[Any], replies: list[str]) -> RunInfo:
         """Be the run's user and its operator, until it needs neither."""
         while True:
             info = await run.wait()
@@ -189,7 +191,7 @@ class Trial:
                 return info
 
 
-class Repeating(Model):
+class RepeatableScript(Model):
     """A script from its start, which a repeated step does not use up."""
 
     def __init__(self, script: Script) -> None:

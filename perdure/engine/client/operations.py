@@ -53,11 +53,11 @@ def _receipt(app: BaseApp, run: RunRecord, write: Write, result: object) -> Call
     """The operator's result, checked against the tool's type where the tool can be found from here."""
     nodes = app.agents[run.agent].strategy.walk() if run.agent in app.agents else ()
     tool = next((tool for node in nodes if (tool := node.declared_tools().get(write.tool))), None)
-    shape = tool.output if isinstance(tool, WriteTool) else ValueType[Any](Any, write.tool)
+    value_type = tool.output if isinstance(tool, WriteTool) else ValueType[Any](Any, write.tool)
     try:
-        return CallResult(result=shape.check(result))
+        return CallResult(result=value_type.check(result))
     except ValidationError as error:
-        raise InputError(f"{write.tool} returns {shape}: {explain(error)}.") from None
+        raise InputError(f"{write.tool} returns {value_type}: {explain(error)}.") from None
 
 
 def checkpoint(store: Store, run: RunRecord, number: int) -> Checkpoint:

@@ -1,1 +1,1 @@
-"""What activities run on: a worker's shared state, its threads, and one step's unit of work."""
+"""What activities run on: a worker's shared state, and one step's unit of work."""

@@ -77,9 +77,11 @@ class Connection:
             raise ServerDown(f"The MCP server {self._name} did not list its tools in {PATIENCE} s.") from None
         except Exception as error:
             cause = _root(error)
-            is_passing = self._is_remote and isinstance(cause, ConnectionClosedError | httpx2.TransportError)
+            is_temporary = self._is_remote and isinstance(
+                cause, ConnectionClosedError | httpx2.TransportError
+            )
             detail = preview(str(cause.__cause__ or "") or str(cause) or type(cause).__name__)
-            if is_passing:
+            if is_temporary:
                 raise ServerDown(f"The MCP server {self._name} does not answer: {detail}") from None
             check = "URL and headers" if self._is_remote else "command, and what it wrote to standard error"
             raise SetupError(

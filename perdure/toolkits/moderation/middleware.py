@@ -80,10 +80,10 @@ class Moderation(Gate):
         """A node that leaves the decision to the graph. It judges its whole input, or what `text` picks."""
         if stage not in STAGES:
             raise DefinitionError(f"{name}: its stage is one of {', '.join(STAGES)}, not {stage!r}.")
-        shape = ValueType[T](type, name)
+        value_type = ValueType[T](type, name)
 
         def whole(value: T) -> str:
-            return shown_text(shape.dump(value))
+            return shown_text(value_type.dump(value))
 
         async def moderate(ctx: Context, value: Any) -> Any:
             return dict(await self.screen(ctx, (text or whole)(value), stage)) | {"input": value}

@@ -78,7 +78,7 @@ async def test_one_conversation_moves_between_providers_from_node_to_node(perdur
 
 
 async def test_the_first_text_is_stored_without_waiting_to_see_if_the_reply_is_quick(perdure, monkeypatch):
-    monkeypatch.setattr("perdure.engine.activities.model.QUICK", 600)
+    monkeypatch.setattr("perdure.engine.activities.streaming.QUICK", 600)
     seen = threading.Event()
 
     class Halting(Model):

@@ -116,7 +116,7 @@ def test_a_loop_is_seen_in_results_that_are_shown_as_excerpts(perdure):
 async def test_a_quick_reply_that_pauses_the_run_leaves_its_checkpoint_and_the_results_before_it(
     perdure, monkeypatch
 ):
-    monkeypatch.setattr("perdure.engine.activities.model.QUICK", 60)
+    monkeypatch.setattr("perdure.engine.activities.streaming.QUICK", 60)
     broken = agent(tools=[look], validator=lambda output: 1 / 0)
     async with perdure.client(broken, model=[call(look), finish("ok")]) as client:
         run = await client.start(broken, "go")
