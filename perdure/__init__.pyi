@@ -10,6 +10,7 @@ from .agents.tools import BaseTool, Duration, Tool, Tools, WriteTool, ask_user, 
 from .agents.write_info import WriteInfo
 from .app import App
 from .engine.client.client import Client
+from .engine.client.retrying import RetryInfo
 from .engine.client.run import Run
 from .engine.client.schedules import ScheduleInfo, Schedules
 from .engine.client.status import QuestionInfo, RunInfo, RunStatus
@@ -89,6 +90,7 @@ __all__ = [
     "ReAct",
     "Recall",
     "Retry",
+    "RetryInfo",
     "Run",
     "RunInfo",
     "RunStatus",

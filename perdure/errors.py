@@ -63,6 +63,10 @@ class DefinitionError(PerdureError):
     pass
 
 
+class CodeMismatch(DefinitionError, Pause):
+    """Private. This worker's code does not fit what the run has stored, though another worker's may."""
+
+
 class SetupError(PerdureError):
     pass
 

@@ -101,6 +101,23 @@ class Action(Frozen):
     state: State | None = None  # where a branch begins
 
 
+class Attempts(Frozen):
+    """A step's attempts since it last paused, before the activity that is given this."""
+
+    made: int = 0
+    failed: int = 0  # in user code; only these count against its `retries`
+    lost: int = 0
+    last: str | None = None  # the type of the latest error
+
+
+class Retrying(Frozen):
+    """Why a step is being retried, and since when. With no reason, it says that the retrying has ended."""
+
+    step: str
+    reason: str | None = None
+    since: datetime | None = None
+
+
 class StepInput(Frozen):
     """The input of each of a run's activities."""
 
@@ -115,6 +132,7 @@ class StepInput(Frozen):
     order: "StopRequest | None" = None
     checked: bool = False  # whether `check:TOOL` has passed this call
     approved: tuple[str, ...] = ()  # the keys of the approvals that it has been granted
+    attempts: Attempts = Attempts()
 
 
 class NextActions(Frozen):
@@ -174,6 +192,7 @@ class Wait(Frozen):
     is_consent: bool = False  # a pause that only a person's `resume` may end
     since: datetime | None = None  # of a branch's pause: when the attempt that led to it began
     deadline: datetime | None = None  # set by the root, so that continue-as-new does not extend a timeout
+    retry_after: float | None = None  # seconds after which a pause ends by itself
 
     @property
     def kind(self) -> Literal["ask", "approval", "pause", "consent"]:
@@ -181,7 +200,7 @@ class Wait(Frozen):
 
     @property
     def timeout(self) -> float | None:
-        return self.question.timeout if self.question else None
+        return self.question.timeout if self.question else self.retry_after
 
 
 class WaitResult(Frozen):
@@ -270,6 +289,7 @@ class Memo(Frozen):
     reason: str | None = None
     questions: tuple[Question, ...] = ()
     how_to_answer: JsonValue = None
+    retrying: tuple[Retrying, ...] = ()  # oldest first
     unread: tuple[str, ...] = ()
 
 

@@ -31,6 +31,7 @@ def add_routes(api: BaseApi) -> None:
         since: AwareDatetime | None = None,
         until: AwareDatetime | None = None,
         after: Annotated[str | None, Query(description="The cursor of the previous page's last run.")] = None,
+        retrying: bool = False,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
     ) -> list[RunView[Any]]:
         """The caller's runs, newest first. An operator gets everyone's."""
@@ -45,6 +46,7 @@ def add_routes(api: BaseApi) -> None:
             status=status,
             agent=agent,
             session=session,
+            retrying=retrying,
             user=user if caller.operator else caller.user,
             metadata=metadata,
             write_state=write_state,

@@ -92,10 +92,12 @@ class RunView(RunStatus, Generic[Out]):
 
 
 def view(status: RunStatus, caller: Identity) -> RunView[Any]:
-    """Only an operator sees metadata, and a pause's reason, which can quote a provider or the app's code."""
+    """Only an operator sees metadata, and why a run pauses or retries, which can quote a provider or code."""
     hidden: dict[str, object] = {} if caller.operator else {"metadata": {}}
     if status.status == "paused" and not caller.operator:
         hidden["reason"] = HIDDEN_REASON
+    if status.retrying and not caller.operator:
+        hidden["retrying"] = status.retrying.model_copy(update={"reason": HIDDEN_REASON})
     return RunView[Any].model_validate(dict(status) | hidden)
 
 

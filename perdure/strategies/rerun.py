@@ -11,7 +11,7 @@ from perdure.agents.nodes import Node
 from perdure.agents.strategy import Done, Visit
 from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import unwrap
-from perdure.errors import DefinitionError, Fail
+from perdure.errors import CodeMismatch, DefinitionError, Fail
 from perdure.strategies.stateful import dump, load
 from perdure.strategies.steps import StepRequest, Steps
 
@@ -70,7 +70,7 @@ class Rerun:
                 now = "gives it another input" if node.name == name else f"asks for {node.name}"
             case _:
                 now = "ends before it"
-        raise DefinitionError(
+        raise CodeMismatch(
             f"{self._name} took another path when it was run again: its step {number} was {name}, and now it "
             f"{now}. Restore the code and resume, or roll back to before that step. "
             "The clock, chance and I/O belong in a @node."

@@ -10,7 +10,7 @@ from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.strategy import Strategy, Visit
 from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import ValueType
-from perdure.errors import DefinitionError
+from perdure.errors import CodeMismatch, DefinitionError
 from perdure.text import explain
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def load(shape: ValueType[T], data: object, what: str) -> T:
     try:
         return shape.load(data)
     except ValidationError as error:
-        raise DefinitionError(
+        raise CodeMismatch(
             f"The stored {what} no longer fits {shape}: {explain(error)}. "
             "Let the type accept it and resume, or roll back to before it."
         ) from None

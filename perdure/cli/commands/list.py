@@ -10,6 +10,7 @@ from perdure.cli.event_printer import brief
 from perdure.cli.invocation import load_app
 
 if TYPE_CHECKING:
+    from perdure.engine.client.status import RunStatus
     from perdure.store.journal import WriteState
 
 
@@ -24,6 +25,7 @@ async def list_(
     since: str | None = None,
     until: str | None = None,
     after: str | None = None,
+    retrying: bool = False,
     limit: Limit = 50,
     json: Json = False,
 ) -> None:
@@ -38,6 +40,7 @@ async def list_(
         since: Only those that began at this time or later: 2026-12-01, yesterday, 7d ago.
         until: Only those that began up to this time.
         after: A cursor, to get the next page.
+        retrying: Only those with a step that is being retried.
     """
     agent = agent and arguments.spelled(agent, load_app().agents)  # it may be one that the app no longer has
     wanted = arguments.status(status) if status else None
@@ -54,12 +57,13 @@ async def list_(
         since=start,
         until=end,
         after=after,
+        retrying=retrying,
         limit=limit,
     )
     if json:
         screen.say_json([run.model_dump(mode="json") for run in runs])
     elif not runs:
-        is_filtered = any((status, agent, user, session, meta, write_state, since, until, after))
+        is_filtered = any((status, agent, user, session, meta, write_state, since, until, after, retrying))
         screen.aside("No runs match." if is_filtered else "No runs yet.")
     else:
         rows = [
@@ -69,10 +73,16 @@ async def list_(
                 run.user,
                 screen.state(run.status),
                 screen.when(run.created_at),
-                brief(run.question.text if run.question else run.reason or "", 60),
+                _summary(run),
             )
             for run in runs
         ]
         screen.table(rows, header=["run", "agent", "user", "status", "started", ""])
         if len(runs) == limit:
             screen.aside(f"There may be more. For the next page, use --after {runs[-1].cursor}")
+
+
+def _summary(run: RunStatus) -> str:
+    if run.retrying and run.status in ("running", "undoing"):
+        return f"retrying since {screen.when(run.retrying.since)}: {brief(run.retrying.reason, 60)}"
+    return brief(run.question.text if run.question else run.reason or "", 60)

@@ -59,6 +59,9 @@ def _describe(info: RunInfo) -> None:
     screen.table([((name, "dim"), fact) for name, fact in facts.items() if fact])
     texts = {
         "Reason": [info.reason] if info.reason else [],
+        "Retrying": [f"Since {screen.when(info.retrying.since)}: {info.retrying.reason}"]
+        if info.retrying
+        else [],
         "Question": [*map(formatting.question, info.questions)],
         "Result": [formatting.value(info.result)] if info.status == "succeeded" else [],
         "Unread": info.unread,

@@ -10,7 +10,7 @@ from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.payloads import Action, NextActions, Outcome, State
 from perdure.engine.runtime.stack import Stack, read, write
 from perdure.engine.runtime.step import Step
-from perdure.errors import Halt, Pause
+from perdure.errors import CodeMismatch, Halt
 
 BRANCHES = 10_000
 NESTING = 16  # ends a function that branches into itself for ever
@@ -29,7 +29,7 @@ def join(step: Step, outcomes: Sequence[Outcome]) -> NextActions | Outcome:
     records: list[Any] = step.records.read(position) if position else []
     opened, refs = list(chain(*records[::2])), list(chain(*records[1::2]))
     if opened != [visit.position for visit in visits[: len(opened)]]:
-        raise Pause(
+        raise CodeMismatch(
             f"The branches of {fanout.name} have changed while they ran. "
             "Put them back in their order and resume, or roll back to before it."
         )

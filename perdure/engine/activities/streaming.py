@@ -34,7 +34,7 @@ class ReplyEvents(Middleware):
     def __init__(self, step: Step, model: Model) -> None:
         self._step, self._model = step, model
         self._pending: list[Piece] = []
-        self._has_reported = step.info.attempt > 1  # an earlier attempt may have died in mid-reply
+        self._has_reported = step.attempt > 1  # an earlier attempt may have died in mid-reply
 
     async def wrap_model(self, ctx: Context, request: Request, proceed: CallModel) -> Response:
         events, name, since = self._step.events, self._model.name, datetime.now(UTC)
@@ -48,7 +48,7 @@ class ReplyEvents(Middleware):
             self.discard()
             raise
         self._flush()
-        data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": self._step.info.attempt}
+        data = response.model_dump(mode="json", include={"usage", "stop"}) | {"key": self._step.attempt}
         events.report("model_replied", response.message.text, name=name, since=since, data=data)
         return response
 

@@ -9,7 +9,7 @@ from perdure.agents.middleware import Call
 from perdure.agents.tools import Tool, WriteTool
 from perdure.agents.values import unwrap
 from perdure.engine.runtime.step import Step
-from perdure.errors import Pause
+from perdure.errors import CodeMismatch
 from perdure.text import explain
 
 
@@ -18,7 +18,9 @@ def load_call(step: Step) -> tuple[Tool[..., Any], dict[str, JsonValue], Call]:
     name = step.info.activity_type.partition(":")[2]
     tool = step.stack[-1].node.tools().get(name)
     if not isinstance(tool, Tool):
-        raise Pause(f"{step.node} no longer has the tool {name}. Deploy it again and resume, or roll back.")
+        raise CodeMismatch(
+            f"{step.node} no longer has the tool {name}. Deploy it again and resume, or roll back."
+        )
     arguments = step.work.get(step.input.ref or "").data
     return tool, arguments, as_call(tool, arguments)
 
@@ -27,7 +29,7 @@ def as_call(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Call:
     try:
         values = tool.arguments.load(arguments)
     except ValidationError as error:
-        raise Pause(f"The stored arguments no longer fit {tool.name}: {explain(error)}.") from None
+        raise CodeMismatch(f"The stored arguments no longer fit {tool.name}: {explain(error)}.") from None
     if isinstance(tool, WriteTool):
         return Call(tool=tool.name, arguments=values, is_write=True, can_undo=tool.reverse is not None)
     return Call(tool=tool.name, arguments=values)

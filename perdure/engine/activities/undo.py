@@ -12,7 +12,7 @@ from perdure.engine.activities.write import finish_despite_cancel, identity_of, 
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
-from perdure.errors import Fail, Pause, Unreachable
+from perdure.errors import CodeMismatch, Fail, Pause, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
 from perdure.store.runs import LockedRun
 from perdure.text import explain
@@ -68,7 +68,7 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
         work = partial(step.host.run_user_code, lambda: tool.invoke(reverse, ctx, write.arguments, **named))
         await with_retries(step, name, work, tool.timeout, tool.retries)
     except ValidationError as error:
-        raise Pause(
+        raise CodeMismatch(
             f"{name} needs a {tool.output}, unlike the stored result: {explain(error)}. {ADVICE}"
         ) from None
     except (Fail, Pause) as error:
@@ -83,11 +83,11 @@ def _tool_that_made(step: Step, write: Write) -> WriteTool[..., Any]:
         namesakes = [each for node in agent.strategy.walk() if (each := node.tools().get(write.tool))]
         matches = agent.write_tools.matching(identity, namesakes)
         if not any(isinstance(each, WriteTool) for each in namesakes):
-            raise Pause(
+            raise CodeMismatch(
                 f"{write.tool} is to be undone, but {agent.name} no longer has that write tool. {ADVICE}"
             )
         if len(matches) != 1 or (identity and identity.is_ambiguous):
-            raise Pause(
+            raise CodeMismatch(
                 f"{write.tool} (step {write.step}) is to be undone, but it is unclear which tool of "
                 f"{agent.name} made it: its function or settings have changed, or several fit. Deploy the "
                 "code that made it and resume, or undo it yourself and resolve the write as standing."

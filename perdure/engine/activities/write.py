@@ -15,7 +15,7 @@ from perdure.engine.past_writes import undone_in_source
 from perdure.engine.runtime.errors import RetryStep, describe
 from perdure.engine.runtime.retries import may_retry
 from perdure.engine.runtime.step import Step
-from perdure.errors import Pause, Unreachable
+from perdure.errors import ModelUnavailable, Pause, Unreachable
 from perdure.store.journal import UNSETTLED, Arrival, CallResult, Write
 from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
@@ -103,7 +103,8 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     write, may_call = await step.save(begin)
     if write is intent:  # the run is undoing, so the journal took no new write
         return write
-    cause, is_temporary = DIED if step.info.attempt > 1 else "An earlier attempt may have landed.", False
+    cause, is_temporary = DIED if step.attempt > 1 else "An earlier attempt may have landed.", False
+    error: BaseException | None = None
     if may_call:
         mine, call = write, step.host.detach(_call_and_record(step, tool, write))
         await asyncio.wait([call], timeout=tool.timeout)
@@ -118,7 +119,9 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     if write.state not in UNSETTLED:
         return write
     may_repeat = tool.idempotent and write.idempotent and made(step, tool, write)
-    if is_temporary and may_repeat and await may_retry(step, tool.retries):
+    if may_repeat and isinstance(error, ModelUnavailable | Unreachable):
+        raise error  # an outage uses up no retries
+    if is_temporary and may_repeat and may_retry(step, tool.retries):
         raise RetryStep(f"{tool.name}: {cause}")
     again = "resume to try again, or " if may_repeat else ""
     raise Pause(

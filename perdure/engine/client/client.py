@@ -256,6 +256,7 @@ class Client:
         since: datetime | None = None,
         until: datetime | None = None,
         after: str | None = None,
+        retrying: bool = False,
         limit: int = 50,
     ) -> builtins.list[RunStatus]:
         """Runs, newest first.
@@ -266,12 +267,13 @@ class Client:
             since: Only runs that began at this time or later.
             until: Only runs that began before this time.
             after: The `cursor` of the last run of the previous page.
+            retrying: Only runs with a step that is being retried.
         """
         if write_state not in (None, *(states := get_args(WriteState))):
             raise InputError(f"There is no write state {write_state!r}. There are: {', '.join(states)}.")
         found: builtins.list[RunStatus] = []
         # The store knows only how a run ended, and not that it was terminated.
-        stored = {status if status in ENDED else "running"} if status else set()
+        stored = {status if status in ENDED else "running"} if status or retrying else set()
         newest = partial(
             self.app.store.runs.newest,
             agent=agent,
@@ -285,7 +287,8 @@ class Client:
         )
         while len(found) < limit and (page := await asyncio.to_thread(newest, after=after, limit=PAGE)):
             statuses = await asyncio.gather(*map(self._status_unless_removed, page))
-            found += (each for each in statuses if each and status in (None, each.status))
+            matching = (each for each in statuses if each and status in (None, each.status))
+            found += (each for each in matching if each.retrying or not retrying)
             after = page[-1].cursor
         return found[:limit]
 

@@ -10,6 +10,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from perdure.agents.values import shown
 from perdure.agents.write_info import WriteInfo
+from perdure.engine.client.retrying import RetryInfo, retrying_of
 from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
@@ -49,6 +50,7 @@ class RunStatus(Frozen):
     question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
     questions: tuple[QuestionInfo, ...]
     unread: tuple[str, ...]
+    retrying: RetryInfo | None = None
     metadata: dict[str, str] = Field(default_factory=dict)
     cursor: str = ""  # for `list(after=)`, to get the runs that follow this one
     is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to process a signal
@@ -132,6 +134,7 @@ def status_of(
         question=next(iter(questions), None),
         questions=questions,
         unread=stored + memo.unread[len(stored) :],
+        retrying=retrying_of(store, run, described, memo),
         is_current=status in ENDED
         or not (described and described.raw_description.HasField("pending_workflow_task")),
     )

@@ -12,7 +12,7 @@ LIBRARY = Path(__file__).parents[2]
 
 
 class RetryStep(Exception):
-    """Try the step again after a while."""
+    """User code failed and has retries left, so the step is tried again."""
 
 
 class Reset(Exception):

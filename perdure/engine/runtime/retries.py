@@ -22,8 +22,9 @@ async def with_retries(
         raise
     except Exception as error:
         reason = f"{name} took over {timeout:g} s." if clock.expired() else describe(error, name)
-        raise (RetryStep if await may_retry(step, retries) else Pause)(reason) from error
+        raise (RetryStep if may_retry(step, retries) else Pause)(reason) from error
 
 
-async def may_retry(step: Step, retries: int) -> bool:
-    return step.info.attempt <= retries
+def may_retry(step: Step, retries: int) -> bool:
+    """Outages and lost attempts use up no retries."""
+    return step.failures < retries

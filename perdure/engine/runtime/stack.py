@@ -11,7 +11,7 @@ from perdure.agents.nodes import Node
 from perdure.agents.sizes import within
 from perdure.agents.strategy_store import StrategyStore
 from perdure.agents.values import ValueType
-from perdure.errors import Pause
+from perdure.errors import CodeMismatch, Pause
 from perdure.messages import Frozen
 from perdure.store.unit_of_work import VALUE_LIMIT, UnitOfWork
 from perdure.strategies.stateful import dump, load
@@ -51,7 +51,7 @@ class Stack(list[Level]):
             outer = stack[-1]
             node = outer.node.node_at(outer.frame.position or "", store)
             if node is None:
-                raise Pause(
+                raise CodeMismatch(
                     f"The run is in the node {frame.name}, which {outer.node.name} no longer has. "
                     "Deploy it again and resume, or roll back to before it."
                 )
@@ -84,7 +84,7 @@ class Stack(list[Level]):
     def top(self, kind: type[N]) -> N:
         node = self[-1].node
         if not isinstance(node, kind):
-            raise Pause(
+            raise CodeMismatch(
                 f"The run is in {node.name}, which has become another kind of node. Roll back to before it."
             )
         return node

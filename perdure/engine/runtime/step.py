@@ -13,7 +13,8 @@ from temporalio import activity
 
 from perdure.agents.context import Context
 from perdure.agents.values import shown_text
-from perdure.engine.payloads import Outcome, State, StepInput
+from perdure.engine.payloads import Outcome, Retrying, State, StepInput
+from perdure.engine.runtime.attempts import count_attempts, publish_retrying
 from perdure.engine.runtime.errors import Reset
 from perdure.engine.runtime.events import REASON, EventReporter
 from perdure.engine.runtime.host import Host
@@ -24,6 +25,7 @@ from perdure.messages import Message
 from perdure.store.checkpoints import NewCheckpoint
 from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.unit_of_work import UnitOfWork
+from perdure.telemetry import log
 from perdure.text import preview
 from perdure.threads import in_thread
 
@@ -38,6 +40,7 @@ class Step:
         self.store = host.store
         self.id, self.state = input.step, input.state
         self.info = activity.info()
+        self.attempt, self.failures = count_attempts(input.attempts)
         self.since = datetime.now(UTC)
         self.stack = Stack()
         self.work = UnitOfWork(host.store, run.uuid)
@@ -49,7 +52,7 @@ class Step:
             metadata=dict(run.metadata or {}),
             deps=host.deps,
             idempotency_key=f"{run.uuid}-{self.id}",
-            attempt=self.info.attempt,
+            attempt=self.attempt,
         )
         self.records = StoredRecords(self.work, self.ctx)
         self.checkpoint: NewCheckpoint | None = None
@@ -150,18 +153,28 @@ class Step:
 
     async def save(self, also: Callable[[LockedRun], T] = lambda locked: None) -> T:  # type: ignore[assignment,return-value]
         """Commit the unit of work, and what `also` does. Waits out an outage, so that no result is lost."""
-        while True:
-            try:
-                async with self._saving:
-                    result, events = await in_thread(lambda: self.work.commit(also))
-            except Unreachable:
-                if self.info.is_local:  # which has done nothing that cannot be done again
-                    raise
+        try:
+            return await self.save_once(also)
+        except Unreachable as error:
+            if self.info.is_local:  # which has done nothing that cannot be done again
+                raise
+            outage = Retrying(step=self.id, reason=preview(str(error)), since=datetime.now(UTC))
+        log.warning("waiting for the store", reason=outage.reason)
+        await publish_retrying(self.run.id, outage)
+        try:
+            while True:
                 await asyncio.sleep(0.5)
-            else:
-                for event in events:
-                    self.host.announce(event)
-                return result
+                with suppress(Unreachable):
+                    return await self.save_once(also)
+        finally:
+            await publish_retrying(self.run.id, Retrying(step=self.id))
+
+    async def save_once(self, also: Callable[[LockedRun], T]) -> T:
+        async with self._saving:
+            result, events = await in_thread(lambda: self.work.commit(also))
+        for event in events:
+            self.host.announce(event)
+        return result
 
     async def save_notes(self) -> None:
         """Store the notes so far, and nothing else. If this fails, the step's next save stores them."""

@@ -48,7 +48,7 @@ async def observed(step: Step) -> AsyncIterator[None]:
 
 def span_attributes(step: Step) -> dict[str, str | int]:
     call = {"gen_ai.tool.call.id": step.input.call} if step.input.call else {}
-    return {**ids.about(step.run), **call, "perdure.step": step.id, "perdure.attempt": step.info.attempt}
+    return {**ids.about(step.run), **call, "perdure.step": step.id, "perdure.attempt": step.attempt}
 
 
 @contextmanager

@@ -6,11 +6,12 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+from temporalio.exceptions import ActivityError, FailureError
 from temporalio.workflow import ActivityCancellationType
 
-from perdure.engine.payloads import Action, RunInput, State, StepInput
-from perdure.engine.workflows.options import HEARTBEAT_TIMEOUT, RESET, RETRY, as_code
+from perdure.engine.payloads import Action, Retrying, RunInput, State, StepInput
+from perdure.engine.workflows.options import LOST, MISMATCH, PAUSE, RESET, as_code
+from perdure.engine.workflows.retry_state import RetryState, error_type, lost_reason
 from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer
 from perdure.engine.workflows.waits import Waits
 
@@ -20,6 +21,7 @@ ROUTE_TIMEOUT = timedelta(minutes=5)
 MODEL_TIMEOUT = timedelta(hours=3)  # each request has its own; this one also covers downloading a local model
 WAIT = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
 MARGIN = 120  # seconds added to a call's own timeout, for the store
+SHORTEST_TIMER = timedelta(milliseconds=10)  # Temporal may round a timer up to a second
 UNINTERRUPTIBLE = ("unwind", "undo", "close")
 
 
@@ -41,28 +43,60 @@ class ActivityCaller:
 
     async def call(self, name: str, input: StepInput, result: type[T], action: Action | None = None) -> T:
         """Run an activity until it succeeds, pausing whenever it needs a person."""
+        retries = RetryState()
+        # Not `finally`: that would also run when a stopped worker's coroutine is collected, in any workflow.
+        try:
+            answer: T = await self._until_success(name, input, result, action, retries)
+        except (Interrupted, WasReset):
+            await self._end_retrying(input.step, retries)
+            raise
+        await self._end_retrying(input.step, retries)
+        return answer
+
+    async def _until_success(
+        self, name: str, input: StepInput, result: type, action: Action | None, retries: RetryState
+    ) -> Any:
         while not self._signals.stop_request:
             since = self._waits.mark()
             try:
-                answer: T = await self._attempt(name, input, result, action)
-                return answer
+                return await self._attempt(name, input, result, action, retries)
             except FailureError as error:
                 cause = error.cause if isinstance(error, ActivityError) else error
-            if isinstance(cause, ApplicationError) and cause.type == RESET:
+            kind = error_type(cause)
+            if kind == RESET:
                 raise WasReset
-            await self._waits.pause(input.step, getattr(cause, "message", f"{name} failed."), since)
+            reason = lost_reason(name) if kind == LOST else getattr(cause, "message", f"{name} failed.")
+            if kind in (PAUSE, MISMATCH):
+                await self._end_retrying(input.step, retries)
+                await self._waits.pause(input.step, reason, since, retries.pause(kind))
+                continue
+            delay = retries.count(cause)
+            retries.since = retries.since or workflow.now()
+            await self._waits.set_retrying(Retrying(step=input.step, reason=reason, since=retries.since))
+            if delay >= SHORTEST_TIMER:
+                await self._signals.wait_until(lambda: False, delay.total_seconds(), "retry")
         raise Interrupted
 
-    async def _attempt(self, name: str, input: StepInput, result: type, action: Action | None) -> Any:
+    async def _end_retrying(self, step: str, retries: RetryState) -> None:
+        if retries.since:
+            retries.since = None
+            await self._waits.set_retrying(Retrying(step=step))
+
+    async def _attempt(
+        self, name: str, input: StepInput, result: type, action: Action | None, retries: RetryState
+    ) -> Any:
         kind = action.kind if action else name.partition(":")[0]
         own_timeout = action and timedelta(seconds=action.seconds + MARGIN)
-        if kind in ("route", "local_read"):
+        if retries.attempts.made:
+            input = input.model_copy(update={"attempts": retries.attempts})
+        # A retry is never local: it may need another worker, and only heartbeats show that it is lost.
+        elif kind in ("route", "local_read") and not retries.losses:
             return await workflow.execute_local_activity(
                 name,
                 input,
                 result_type=result,
                 start_to_close_timeout=own_timeout or ROUTE_TIMEOUT,
-                retry_policy=RETRY,
+                retry_policy=retries.policy,
             )
         activity = workflow.start_activity(
             name,
@@ -70,8 +104,8 @@ class ActivityCaller:
             result_type=result,
             summary=as_code(action.text) if action else f"step {input.step}",
             start_to_close_timeout=own_timeout or MODEL_TIMEOUT,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=RETRY,
+            heartbeat_timeout=retries.heartbeat_timeout,
+            retry_policy=retries.policy,
             # A write in flight must finish or be lost before anything is undone.
             cancellation_type=WAIT if kind == "write" else ActivityCancellationType.TRY_CANCEL,
         )

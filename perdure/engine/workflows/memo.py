@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 from temporalio import workflow
 
-from perdure.engine.payloads import HIDDEN, Memo, Question, Status, Wait
+from perdure.engine.payloads import HIDDEN, Memo, Question, Retrying, Status, Wait
 from perdure.engine.workflows.options import STATUS_ATTRIBUTE, as_code
 from perdure.text import PREVIEW
 
 SHOWN = 20  # questions, and unread messages
+SHOWN_RETRYING = 3  # steps; the next takes over when the oldest goes on
 
 
 class MemoPublisher:
@@ -19,6 +20,14 @@ class MemoPublisher:
         self.reason: str | None = None
         self._previews = previews
         self._memo = Memo.model_validate(workflow.memo())
+        self.retrying = {each.step: each for each in self._memo.retrying}
+
+    def set_retrying(self, retrying: Retrying) -> None:
+        if retrying.reason is None:
+            self.retrying.pop(retrying.step, None)
+        else:
+            first = self.retrying.get(retrying.step, retrying)
+            self.retrying[retrying.step] = retrying.model_copy(update={"since": first.since})
 
     def restore_details(self) -> None:
         """Continue-as-new keeps the memo, but not the details."""
@@ -33,6 +42,7 @@ class MemoPublisher:
             reason=pause or self.reason,
             questions=tuple(questions),
             how_to_answer={"signal": "reply", "data": _example_reply(questions[0])} if questions else None,
+            retrying=tuple(self.retrying.values())[:SHOWN_RETRYING],
             unread=tuple(text[:PREVIEW] if self._previews else HIDDEN for text in unread[:SHOWN]),
         )
         if changes := {key for key, value in memo if getattr(self._memo, key) != value}:

@@ -13,15 +13,22 @@ from temporalio.common import (
 
 from perdure.engine.payloads import WorkflowStart
 
-# These three set how soon another worker takes over from a dead one.
-HEARTBEAT_TIMEOUT = timedelta(seconds=3)
+# These three set how soon another worker takes over from a dead one. A step gets the next heartbeat timeout
+# after each lost attempt, because a worker whose GIL is held looks dead too.
+HEARTBEAT_TIMEOUTS = [timedelta(seconds=seconds) for seconds in (3, 10, 30, 60, 300)]
 TASK_TIMEOUT = timedelta(seconds=4)
 STICKY_TIMEOUT = timedelta(seconds=1)
 
-# Unlimited, for outages and dead workers. An activity counts the failures of its user code itself.
-RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
+FIRST_DELAY, LONGEST_DELAY = timedelta(seconds=0.25), timedelta(seconds=10)
+RETRY = RetryPolicy(initial_interval=FIRST_DELAY, maximum_interval=LONGEST_DELAY)
 
-PAUSE, RESET = "Pause", "Reset"  # the types of an activity's final errors
+# The types of an activity's errors.
+OUTAGE = "Retry"  # retried without limit
+FAILED = "Failed"  # user code failed, and has retries left
+LOST = "Lost"  # a worker stopped answering during the attempt
+MISMATCH = "Mismatch"  # the deployed code does not fit the run, which pauses and tries again now and then
+PAUSE = "Pause"
+RESET = "Reset"
 
 STATUS_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureStatus")
 

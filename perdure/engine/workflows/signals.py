@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.engine.payloads import GroupResult, ReplySignal, StopRequest, Wait, WaitResult
+from perdure.engine.payloads import GroupResult, ReplySignal, Retrying, StopRequest, Wait, WaitResult
 from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.signal_buffer import SignalBuffer
 from perdure.engine.workflows.waits import Waits
@@ -48,6 +48,9 @@ def dispatch(
                 signals.request_stop(read(StopRequest))
             case "perdure.wait":
                 waits.relay(read(Wait))
+            case "perdure.retrying":
+                waits.memo.set_retrying(read(Retrying))
+                waits.publish()
             case "perdure.withdraw":
                 waits.withdraw(read(str))
             case "perdure.answer":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from perdure.engine.payloads import ReplySignal, RunInput, Wait, WaitResult
+from perdure.engine.payloads import ReplySignal, Retrying, RunInput, Wait, WaitResult
 from perdure.engine.workflows.memo import MemoPublisher
 from perdure.engine.workflows.options import as_code
 from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer
@@ -53,13 +53,18 @@ class Waits:
         await self._until_ended(wait, wait.timeout or FOR_EVER)
         return self._take_result(wait)
 
+    async def set_retrying(self, retrying: Retrying) -> None:
+        """Publish why a step is being retried, or that it no longer is."""
+        self.memo.set_retrying(retrying)
+        self.publish()
+
     def mark(self) -> Mark:
         return Mark(self._resumes, workflow.now())
 
-    async def pause(self, step: str, reason: str, since: Mark) -> None:
+    async def pause(self, step: str, reason: str, since: Mark, timeout: float | None = None) -> None:
         """Wait for a `resume`, unless one has arrived since the mark."""
         if self._resumes == since.resumes:
-            await self.wait(Wait(id=f"p{step}", reason=reason, since=since.time))
+            await self.wait(Wait(id=f"p{step}", reason=reason, since=since.time, retry_after=timeout))
 
     async def _until_ended(self, wait: Wait, timeout: float | None) -> None:
         self.publish()
@@ -86,6 +91,7 @@ class Waits:
         self.publish()
 
     def withdraw_all(self) -> None:
+        self.memo.retrying.clear()
         self._open.clear()
         self._relayed.clear()
 
@@ -189,6 +195,10 @@ class BranchWaits(Waits):
                 await self._root.signal("perdure.withdraw", wait.id)
             raise
         return self._results.pop(wait.id)
+
+    async def set_retrying(self, retrying: Retrying) -> None:
+        with suppress(FailureError):  # the root has been terminated
+            await self._root.signal("perdure.retrying", retrying)
 
     def publish(self) -> None:
         """Only the root has a memo."""

@@ -74,9 +74,9 @@ def trapped(name, activity):
     """One of the engine's activities, with points around it such as "RUN before unwind"."""
 
     async def run(step):
-        await step.host.call(lambda: World().reach(f"{step.run.id} before {name}"))
+        await step.host.run_user_code(lambda: World().reach(f"{step.run.id} before {name}"))
         result = await activity(step)
-        await step.host.call(lambda: World().reach(f"{step.run.id} after {name}"))
+        await step.host.run_user_code(lambda: World().reach(f"{step.run.id} after {name}"))
         return result
 
     return run
