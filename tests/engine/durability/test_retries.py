@@ -9,7 +9,9 @@ from perdure import Agent, App, Context, Steps, each, strategy, tool, write_tool
 from perdure.engine.activities import dispatch
 from perdure.engine.workflows import retry_state
 from perdure.errors import ModelUnavailable, Unreachable
-from perdure.testing import call
+from perdure.http.auth import Identity
+from perdure.http.schemas import HIDDEN_REASON, view
+from perdure.testing import ScriptedModel, call
 from tests.engine.durability.kit import reaches
 from tests.engine.durability.world import World
 from tests.fixtures.workers import eventually
@@ -143,6 +145,9 @@ async def test_a_branch_that_retries_shows_why_and_since_when_until_it_goes_on(p
         assert (first.status, first.reason, "." in first.retrying.step) == ("running", None, True)
         [listed] = await client.list(retrying=True)
         assert (listed.id, listed.retrying.since) == (run.id, first.retrying.since)
+        shown = view(first, Identity(user="default")).retrying
+        assert (shown.reason, shown.since) == (HIDDEN_REASON, first.retrying.since)
+        assert view(first, Identity(user="kim", operator=True)).retrying == first.retrying
         is_down = False
         assert await run.result() == ["x", "y"]
         assert await client.list(retrying=True) == []
@@ -185,3 +190,27 @@ async def test_beside_other_workers_one_that_lacks_the_code_retries_before_it_pa
         run = await client.start("new", "go")
         await reaches(run, "paused", "There is no agent 'new'")
         assert [event.kind for event in await run.events()] == ["retrying", "paused"]
+
+
+async def test_the_last_attempts_of_two_steps_never_share_a_worker(perdure, silence, monkeypatch):
+    monkeypatch.setattr(dispatch, "LOST_LIMIT", 2)
+    may_end, running = asyncio.Event(), []
+
+    @tool
+    async def silent(ctx: Context) -> str:
+        if ctx.attempt == 1:
+            await silence()
+        running.append(ctx.run_id)
+        await may_end.wait()
+        return "read"
+
+    monkeypatch.setattr(retry_state, "HEARTBEAT_TIMEOUTS", [timedelta(seconds=1.5), timedelta(minutes=1)])
+    agent = Agent("a", tools=[silent])
+    model = ScriptedModel(then=lambda r: "done" if r.messages[-1].role == "tool" else call(silent))
+    async with perdure.client(agent, model=model) as client:
+        runs = [await client.start(agent, "go") for _ in range(2)]
+        await eventually(lambda: running)
+        await retrying(next(run for run in runs if run.id not in running), "until another such step")
+        assert len(running) == 1
+        may_end.set()
+        assert [await run.result() for run in runs] == ["done", "done"]
