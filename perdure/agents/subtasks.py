@@ -25,7 +25,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 Prompt = str | UserMessage
-"""A `UserMessage` can carry images and PDFs."""
+"""A `UserMessage` can carry images, PDFs, audio and video."""
 
 Instructions = str | Callable[[Context[Any]], str | Awaitable[str]]
 """A function is called before each request to the model."""
@@ -111,11 +111,9 @@ class Subtask(Node[I_contra, O_co]):
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [tool.node for tool in self.declared_tools().values() if isinstance(tool, AgentTool)]
 
-    def prompt(self, ctx: Context, input: Any) -> Prompt | Awaitable[Prompt]:
-        prompt: Prompt | Awaitable[Prompt] = self._prompt(ctx, {self._parameter: input})
-        return prompt
-
-    def task(self, prompt: Prompt) -> UserMessage:
+    def task(self, ctx: Context, input: Any, resolve: Callable[[Any], Prompt] = lambda p: p) -> UserMessage:
+        """`resolve` waits for the result of an async prompt function."""
+        prompt = resolve(self._prompt(ctx, {self._parameter: input}))
         message = prompt if isinstance(prompt, UserMessage) else UserMessage(text=prompt)
         examples = "".join(f"\n\nAn example of a good result:\n{example}" for example in self._examples)
         return message.model_copy(update={"kind": "task", "text": message.text + examples})

@@ -125,7 +125,7 @@ class Router:
         id = step.later(1)
         match node:
             case Subtask():
-                step.append(node.task(step.resolve(node.prompt(step.ctx, input))))
+                step.append(node.task(step.ctx, input, step.resolve))
                 step.update(progress=Progress(node=node.name))
                 return NextActions(state=step.state)
             case Fanout():
