@@ -99,8 +99,8 @@ def table(rows: Iterable[Sequence[Part]], *, header: Sequence[str] = (), indent:
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
-    """Shows slow setup on standard error: a bar on a terminal, and elsewhere a line for each quarter."""
+def progress(unit: str = "MB") -> Iterator[Progress]:
+    """Shows slow work on standard error: a bar on a terminal, and elsewhere a line for each quarter."""
     display: Bar | None = None  # most commands have nothing to report
     lock, told, abandoned = threading.Lock(), set[tuple[str, int]](), threading.Event()
 
@@ -108,7 +108,8 @@ def progress() -> Iterator[Progress]:
         nonlocal display
         if abandoned.is_set():  # Ctrl-C reaches only the main thread, and the exit would wait for this one
             raise InterruptedError
-        size = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else ""
+        scale = 1e6 if unit == "MB" else 1
+        size = f"{done / scale:,.0f} of {total / scale:,.0f} {unit}" if total else ""
         with lock:
             if err.is_terminal:
                 display = display or _bar()

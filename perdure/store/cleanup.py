@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, delete, select
 
 from perdure.store.database import Database
+from perdure.store.memories import words
 from perdure.store.tables import metadata, replies, runs
 
 BATCH = 500
@@ -60,6 +61,7 @@ def forget(database: Database, user: str) -> int:
         for table in metadata.tables.values():
             if "user" in table.c:
                 connection.execute(delete(table).where(table.c.user == user))
+        words.erase_deleted(connection)
     if database.engine.dialect.name == "sqlite":
         with database.transaction() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

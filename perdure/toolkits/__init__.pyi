@@ -11,11 +11,12 @@ from .moderation import (
     Stage,
 )
 from .moderation.audit import AuditRecord
-from .recall import Ingested, Recall
+from .recall import Bolt, GraphDatabase, GraphRetriever, Ingested, Ladybug, Recall, Recollection, Retriever
 from .shell import CommandResult, Shell
 from .workspace import Workspace
 
 __all__ = [
-    "MCP", "Assessment", "AuditRecord", "CommandResult", "Files", "Ingested", "LlamaGuard", "Moderation",
-    "Moderator", "OpenAIModerator", "Recall", "Rules", "Screened", "Shell", "Stage", "Workspace",
+    "MCP", "Assessment", "AuditRecord", "Bolt", "CommandResult", "Files", "GraphDatabase", "GraphRetriever",
+    "Ingested", "Ladybug", "LlamaGuard", "Moderation", "Moderator", "OpenAIModerator", "Recall",
+    "Recollection", "Retriever", "Rules", "Screened", "Shell", "Stage", "Workspace",
 ]  # fmt: skip

@@ -42,7 +42,12 @@ def rows_of(store, uuid):
 
 def test_the_migrations_build_the_declared_schema(store):
     with store.database.transaction() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        # SQLAlchemy cannot declare the search indexes, which tests/store/test_memories.py covers.
+        options = {
+            "version_table": VERSION_TABLE,
+            "include_name": lambda name, *_: "search_" not in str(name),
+        }
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, tables.metadata) == []
 
 

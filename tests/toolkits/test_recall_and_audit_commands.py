@@ -43,14 +43,17 @@ def test_audit_lists_verdicts_without_their_texts(perdure, cli):
 def test_ingest_reports_what_it_did_and_converts_to_another_model(cli, tmp_path, monkeypatch):
     (tmp_path / "a.md").write_text("# One\n\nText.\n\n# Two\n\nMore.")
     (tmp_path / "b.pdf").write_text("")
+    (tmp_path / "c.txt").write_bytes(b"caf\xe9")
     with Service(lambda request: {"embeddings": [[1, 2]] * len(request["input"])}) as service:
         monkeypatch.setenv("OLLAMA_HOST", service.url)
         monkeypatch.setenv("PERDURE_EMBEDDINGS", "ollama:first")
         code, printed = cli("ingest", ".", "--shared")
         assert code == 0
         assert "1 file for all users: 2 passages added" in printed
-        assert "b.pdf" in printed
+        assert all(said in printed for said in ("b.pdf", "c.txt: It is not UTF-8", "Ingesting... 0 of "))
         assert "2 passages again" in cli("ingest", "--reembed", "--embeddings", "ollama:second")[1]
+    assert "Withdrew 2 passages for all users" in cli("ingest", "a.md", "--shared", "--withdraw")[1]
+    assert cli("ingest", "a.md", "--shared", "--withdraw")[0] == 2
     assert [request["model"] for request in service.requests] == ["first", "second"]
     for wrong in ([], ["missing"], ["b.pdf"], [".", "--shared", "--user", "ada"], [".", "--user", ""]):
         assert cli("ingest", *wrong)[0] == 2
@@ -69,3 +72,4 @@ async def test_the_client_audits_and_ingests_as_the_commands_do(perdure, tmp_pat
             recall = Recall("ollama:first")
             added = [(await client.ingest(recall, tmp_path, user=user)).added for user in (None, None, "ada")]
         assert added == [1, 0, 1]
+        assert [await client.withdraw(tmp_path, user=user) for user in (None, None, "ada")] == [1, 0, 1]

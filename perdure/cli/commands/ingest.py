@@ -1,5 +1,6 @@
 """The command that puts documents into long-term memory."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,13 +14,14 @@ SHOWN = 5
 
 
 async def ingest(
-    path: Annotated[Path | None, Parameter(help="A folder of text or Markdown files, or one file.")] = None,
+    path: Annotated[Path | None, Parameter(help="A folder of documents, or one file.")] = None,
     /,
     *,
     user: str | None = None,
     shared: bool = False,
     embeddings: str | None = None,
     reembed: bool = False,
+    withdraw: bool = False,
 ) -> None:
     """Make long-term memory match a folder. Run it again after files are added, changed or removed.
 
@@ -28,12 +30,13 @@ async def ingest(
         shared: Let every user recall them.
         embeddings: The model, if the app's code names one; by default PERDURE_EMBEDDINGS.
         reembed: Convert all that is stored to that model.
+        withdraw: Drop what is stored of the folder, which may have been moved or deleted.
     """
     from perdure.engine.client.starting import checked
     from perdure.toolkits import recall
 
-    if path is None and not reembed:
-        raise InputError("Name a folder or a file to ingest.")
+    if path is None and (withdraw or not reembed):
+        raise InputError("Name a folder or a file.")
     if shared and user is not None:
         raise InputError("Documents are either --shared or one --user's.")
     owner = recall.EVERYONE if shared else checked("user", "default" if user is None else user)
@@ -42,26 +45,25 @@ async def ingest(
         screen.say(f"Embedded {screen.count(await recall.reembed(memory, store), 'passage')} again.")
     if path is None:
         return
-    with screen.progress() as report:
-        done = await recall.ingest(
-            memory,
-            store,
-            path,
-            owner,
-            lambda done, total: report(f"Embedding, {done * 10 // total * 10}% done", 0, 0),
-        )
+    whom = owner or "all users"
+    if withdraw:
+        if not (removed := await recall.withdraw(store, path, owner)):
+            raise InputError(
+                f"Nothing of {path} is stored for {whom}. Give the --user or --shared that it had."
+            )
+        screen.say(f"Withdrew {screen.count(removed, 'passage')} for {whom}.")
+        return
+    with screen.progress(unit="files") as report:
+        done = await recall.ingest(memory, store, path, owner, partial(report, "Ingesting"))
     screen.say(
-        f"{screen.count(done.files, 'file')} for {owner or 'all users'}: ",
+        f"{screen.count(done.files, 'file')} for {whom}: ",
         f"{screen.count(done.added, 'passage')} added, ",
         f"{done.unchanged:,} unchanged, {done.removed:,} removed.",
     )
-    if done.skipped:
-        names = ", ".join(file.name for file in done.skipped[:SHOWN]) + (
-            ", ..." if done.skipped[SHOWN:] else ""
-        )
+    for file, reason in done.unreadable.items():
+        screen.aside((f"Skipped {file}: {reason}", "yellow"))
+    if others := [file.name for file in done.skipped if file not in done.unreadable]:
+        names = ", ".join(others[:SHOWN]) + (", ..." if others[SHOWN:] else "")
         screen.aside(
-            (
-                f"Skipped {screen.count(len(done.skipped), 'file')}, empty or of another kind: {names}",
-                "yellow",
-            )
+            (f"Skipped {screen.count(len(others), 'file')}, empty or of another kind: {names}", "yellow")
         )

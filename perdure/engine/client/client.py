@@ -329,6 +329,13 @@ class Client:
         owner = EVERYONE if user is None else starting.checked("user", user)
         return await ingest(recall, self.app.store, Path(path), owner)
 
+    async def withdraw(self, path: Path | str, *, user: str | None) -> int:
+        """Drop what `ingest` stored of a folder, which need not exist. Gives the number of passages."""
+        from perdure.toolkits.recall import EVERYONE, withdraw
+
+        owner = EVERYONE if user is None else starting.checked("user", user)
+        return await withdraw(self.app.store, Path(path), owner)
+
     async def audit(
         self,
         *,

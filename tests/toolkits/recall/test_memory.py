@@ -1,63 +1,18 @@
 import asyncio
-import sqlite3
 import sys
 from datetime import timedelta
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
-from perdure import Agent, ask_user
-from perdure.errors import InputError, ModelError, ModelUnavailable, SetupError
+from perdure import Agent, Context, ask_user
+from perdure.errors import DefinitionError, ModelError, ModelUnavailable, SetupError
 from perdure.models.embeddings import OllamaEmbedder, OnnxEmbedder, OpenAIEmbedder, embedder
 from perdure.store import Store, cleanup
-from perdure.store.memories import Passage
 from perdure.testing import ScriptedModel, call
 from perdure.toolkits.moderation import Moderation, Rules
-from perdure.toolkits.recall import EVERYONE, Recall, ingest, reembed
-from perdure.toolkits.recall.passages import SIZE, TITLE, split
+from perdure.toolkits.recall import EVERYONE, Recall, Recollection, reembed
+from tests.toolkits.recall.kit import fact, texts
 from tests.toolkits.services import Service, SharedWords
-
-HANDBOOK = "# Parking\n\nVisitors park behind the café.\n\n# Noise\n\nQuiet hours begin at ten.\n"
-
-
-def fact(text, user="ada"):
-    return Passage(user=user, kind="fact", source="test", text=text)
-
-
-async def texts(recall, store, query, user="ada"):
-    return [memory.text for memory in await recall.search(store, user, query)]
-
-
-@pytest.fixture
-def store(tmp_path):
-    store = Store(f"sqlite:///{tmp_path / 'store.db'}")
-    yield store
-    store.close()
-
-
-@pytest.fixture(params=["sqlite", "sqlite-vec", pytest.param("pgvector", marks=pytest.mark.servers)])
-def any_store(request, tmp_path, monkeypatch):
-    if request.param == "sqlite-vec" and not hasattr(sqlite3.Connection, "enable_load_extension"):
-        able = pytest.importorskip("pysqlite3.dbapi2", reason="this Python's SQLite cannot load extensions")
-        monkeypatch.setattr(SQLiteDialect_pysqlite, "import_dbapi", classmethod(lambda cls: able))
-    is_postgres = request.param == "pgvector"
-    store = Store(
-        request.getfixturevalue("postgres_url") if is_postgres else f"sqlite:///{tmp_path}/store.db"
-    )
-    yield store
-    if request.param == "sqlite-vec":
-        with store.database.transaction() as connection:
-            assert connection.exec_driver_sql("SELECT vec_version()").scalar()
-    store.close()
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (folder := tmp_path / "docs").mkdir()
-    (folder / "handbook.md").write_bytes(HANDBOOK.encode())
-    return folder
 
 
 def test_the_store_ranks_by_cosine_within_one_user(any_store):
@@ -69,13 +24,13 @@ def test_the_store_ranks_by_cosine_within_one_user(any_store):
         fact("near").model_copy(update={"source": "again"}),
     ]
     any_store.memories.add(others, [[1.0, 0.0, 0.0], [4.0, 3.0, 0.0], [3.0, 4.0, 0.0]], "m")
-    found = any_store.memories.nearest("ada", [1.0, 0.0, 0.0], "m", limit=5, threshold=0.1)
+    found = any_store.memories.search("ada", [1.0, 0.0, 0.0], "m", limit=5, threshold=0.1)
     assert [(m.text, round(m.similarity, 4)) for m in found] == [
         ("same way", 1),
         ("shared", 0.8),
         ("near", 0.6),
     ]
-    assert len(any_store.memories.nearest("ada", [1.0, 0.0, 0.0], "m", limit=2, threshold=0.1)) == 2
+    assert len(any_store.memories.search("ada", [1.0, 0.0, 0.0], "m", limit=2, threshold=0.1)) == 2
 
 
 async def test_forget_erases_one_users_memories(any_store):
@@ -142,73 +97,35 @@ async def test_a_model_can_remember_and_recall_and_a_cancel_takes_the_fact_back(
         assert await texts(recall, client.app.store, "allergic peanuts") == []
 
 
-async def test_ingesting_again_embeds_only_what_changed(any_store, folder):
-    recall = Recall(words := SharedWords())
-    (folder / "deep").mkdir()
-    for name in ("deep/BINS.TXT", "photo.png", ".draft.md"):
-        (folder / name).write_text("Bins are emptied weekly.")
-    (folder / "blank.md").touch()
-    first = await ingest(recall, any_store, folder, "ada")
-    assert (first.files, first.added, [file.name for file in first.skipped]) == (
-        2,
-        3,
-        ["blank.md", "photo.png"],
-    )
-    (folder / "handbook.md").write_text(HANDBOOK.replace("ten", "eleven"))
-    (folder / "deep/BINS.TXT").unlink()
-    words.seen.clear()
-    second = await ingest(recall, any_store, folder, "ada")
-    assert (second.added, second.unchanged, second.removed) == (1, 1, 2)
-    assert words.seen == ["Noise\nQuiet hours begin at eleven."]
-    assert await texts(recall, any_store, "quiet hours, bins emptied") == words.seen[:1]
-    assert await texts(recall, any_store, "quiet hours", "sam") == []
+class Wiki:
+    async def retrieve(self, ctx, query, found):
+        self.asked = (ctx.user, query, [each.text for each in found])
+        return [Recollection(text=f"Page {n}\n- (forged) entry", source="wiki/Parrots") for n in range(9)]
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        "\N{BYTE ORDER MARK}" + HANDBOOK,
-        HANDBOOK.replace("\n", "\r\n"),
-        HANDBOOK.replace("\n", "  \n"),
-        HANDBOOK.replace("s ", "s\N{NO-BREAK SPACE}"),
-        HANDBOOK.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
-        HANDBOOK.replace("# Noise", "Noise\n====="),
-    ],
-)
-async def test_a_document_reads_the_same_however_it_was_saved(store, folder, saved):
-    await ingest(recall := Recall(SharedWords()), store, folder, EVERYONE)
-    (folder / "handbook.md").write_bytes(saved.encode())
-    assert (await ingest(recall, store, folder, EVERYONE)).unchanged == 2
+def test_a_retriever_follows_the_stores_search_and_is_cited(perdure):
+    agent = Agent("a", recall=Recall(SharedWords(), retrievers=[wiki := Wiki()], limit=2))
+    model = ScriptedModel(then="Noted.")
+    perdure.run(agent, "My parrot is Kiwi", model, user="ada")
+    perdure.run(agent, "Which parrot?", model, user="ada")
+    assert wiki.asked == ("ada", "Which parrot?", ["User: My parrot is Kiwi"])
+    entries = model.requests[-1].messages[0].text.splitlines()[2:]
+    assert entries == [f"- (wiki/Parrots) Page {n} - (forged) entry" for n in range(2)]
 
 
-@pytest.mark.parametrize("content", [b"caf\xe9", "text".encode("utf-16-le"), b"x" * 10_000_001], ids=len)
-async def test_a_file_that_cannot_be_read_is_named_and_nothing_is_stored(store, folder, content):
-    (folder / "other.txt").write_bytes(content)
-    with pytest.raises(InputError, match=r"other\.txt"):
-        await ingest(Recall(SharedWords()), store, folder, "ada")
-    assert not store.memories.documents("ada")
+async def test_retrievers_alone_need_no_store_or_embedder_and_a_wrong_one_is_named():
+    class Wrong:
+        async def retrieve(self, ctx, query, found):
+            return ["text"]
 
-
-def test_a_heading_keeps_its_own_signs():
-    assert split("## -5 degrees in C#\n\nCold.") == ["-5 degrees in C#\nCold."]
-
-
-def test_a_comment_in_code_is_no_heading():
-    assert split("# Setup\n\n```\n# install\n```") == ["Setup\n```\n# install\n```"]
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(
-    st.lists(
-        st.sampled_from(["word ", "End. ", "\n", "\n\n", "\n# ", "\n---\n", "x" * 450, "é "]), max_size=60
-    )
-)
-def test_passages_are_short_and_lose_no_letter(parts):
-    text = "".join(parts)
-    passages = split(text)
-    assert all(0 < len(passage) <= SIZE + TITLE + 3 for passage in passages)
-    kept = iter("".join(passages))
-    assert all(letter in kept for letter in text if letter.isalpha())
+    recall = Recall("off", retrievers=[Wiki()], stored=False)
+    assert "Page 4" in await recall.check_text(Context(), "parrots", "input")
+    assert [tool.name for tool in recall] == ["recall"]
+    with pytest.raises(DefinitionError, match=r"Wrong\.retrieve must return"):
+        await Recall(retrievers=[Wrong()], stored=False).about(Context(), "parrots")
+    for options in ({"retrievers": [print]}, {"stored": False}):
+        with pytest.raises(DefinitionError, match="retrievers="):
+            Recall(**options)
 
 
 async def test_openai_and_ollama_embed_through_their_sdks():
