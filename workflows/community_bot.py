@@ -44,7 +44,9 @@ PERSONAS: dict[PersonaName, Persona] = {
         ModelParams(temperature=0.1, max_tokens=4000, effort="low"),
     ),
 }
-GROUNDED = "Take facts about events, people and messages from your tools. Never make them up."
+GROUNDED = (
+    "Take facts about events, people and messages from your tools and the briefing. Never make them up."
+)
 SMALL_TALK = re.compile(
     r"(?:(?:hi|hello|hey|thanks|thank you|cheers|bye|goodbye|see you|good (?:morning|afternoon|evening|night)"
     r"|how are you|how's it going|what's up|there|again|today|a lot|so much)\b\W*)+",
@@ -54,7 +56,9 @@ SMALL_TALK = re.compile(
 
 def brief(briefing: Briefing) -> str:
     today = f"It is {datetime.now():%A %d %B %Y, %H:%M}."
-    return "\n\n".join(filter(None, [today, briefing.memories, f"The user says:\n{briefing.message}"]))
+    friends = briefing.friends and f"On this week's events and the user's friends:\n{briefing.friends}"
+    parts = [today, briefing.memories, friends, f"The user says:\n{briefing.message}"]
+    return "\n\n".join(filter(None, parts))
 
 
 @model_call(output=str, model="fast", params={"max_tokens": 1000})

@@ -6,7 +6,7 @@ from calendar import FRIDAY, MONDAY, SATURDAY, SUNDAY, THURSDAY, TUESDAY, WEDNES
 from sqlalchemy import Connection
 
 from activities.community.queries import BOARD, Community
-from activities.community.tables import events, friendships, members, messages, metadata
+from activities.community.tables import events, friendships, members, messages, metadata, regulars
 from activities.databases import database
 
 MEMBERS = [
@@ -33,6 +33,14 @@ EVENTS = [
     ("hike", "Ridge hike", "hiking, walking, outdoors", "North trailhead", SUNDAY, 9, 4.0, 17.0, 15, 6),
     ("picnic", "Neighbours' picnic", "food, families, outdoors", "Elm Park", SUNDAY, 13, -1.0, 1.6, 50, 27),
 ]
+REGULARS = [
+    ("mike.chen", "jazz"),
+    ("mike.chen", "repair"),
+    ("mike.rivera", "jazz"),
+    ("mike.rivera", "run-club"),
+    ("sarah.klein", "book-club"),
+    ("sarah.klein", "hike"),
+]
 MESSAGES = [  # hours ago, sender, recipient, text
     (90, "sarah.klein", BOARD, "The library now stays open until nine on Mondays."),
     (50, "mike.rivera", BOARD, "Found a set of keys in Elm Park. They are at the Corner Cafe."),
@@ -56,4 +64,5 @@ def _fill(db: Connection) -> None:
     db.execute(members.insert().values(MEMBERS))
     db.execute(friendships.insert().values([*pairs, *(pair[::-1] for pair in pairs)]))
     db.execute(events.insert().values(EVENTS))
+    db.execute(regulars.insert().values(REGULARS))
     db.execute(messages.insert().values(sent))

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from activities.community.demo import community
+from activities.community.graph import FriendsGoing, RelatedEvents
 from activities.community.queries import EventCard
 from perdure import Context, Recall, node
 from perdure.errors import SetupError, Unreachable
-from perdure.toolkits import Screened
+from perdure.toolkits import Retriever, Screened
 
 PersonaName = Literal["friend", "writer", "support"]
 
@@ -36,6 +37,7 @@ class Briefing(BaseModel):
     message: str
     persona: PersonaName
     memories: str | None
+    friends: str | None = None  # where the user's friends are going, and which of that may suit the user
 
 
 class Draft(BaseModel):
@@ -53,8 +55,8 @@ class Answer(BaseModel):
 
 
 @contextmanager
-def _unless_memory_is_off(ctx: Context) -> Iterator[None]:
-    """The bot can answer without long-term memory, so it says what is missing and goes on."""
+def _unless_missing(ctx: Context) -> Iterator[None]:
+    """The bot can answer without long-term memory or the graph, so it says what is missing and goes on."""
     try:
         yield
     except Unreachable:
@@ -65,11 +67,15 @@ def _unless_memory_is_off(ctx: Context) -> Iterator[None]:
 
 @node
 async def recall(ctx: Context, said: Message) -> Briefing:
-    memories = None
-    with _unless_memory_is_off(ctx):
+    memories = friends = None
+    retrievers: list[Retriever] = [FriendsGoing()]
+    with _unless_missing(ctx):
         memories = await memory.about(ctx, said.message)
         await memory.keep(ctx, "User", said.message)
-    return Briefing(message=said.message, persona=said.persona, memories=memories)
+        retrievers.insert(0, RelatedEvents(memory))
+    with _unless_missing(ctx):
+        friends = await Recall(retrievers=retrievers, stored=False).about(ctx, said.message)
+    return Briefing(message=said.message, persona=said.persona, memories=memories, friends=friends)
 
 
 def invented_events(ctx: Context, draft: Draft) -> str | None:

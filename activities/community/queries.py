@@ -1,7 +1,7 @@
 """What members can see and do. A user who is no member is a guest, at the town square and without friends."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from sqlalchemy import Connection, Engine, Row, Select, func, select
 
-from activities.community.tables import events, friendships, members, messages, rsvps
+from activities.community.tables import events, friendships, members, messages, regulars, rsvps
 from perdure import ToolError
 
 When = Literal["today", "tomorrow", "weekend", "week"]
@@ -73,6 +73,23 @@ class Community:
             whose = [user] if shared_with is None else [user, _find(db, shared_with).username]
             query = select(members).where(*(members.c.username.in_(_friends_of(each)) for each in whose))
             return [Member(**row) for row in db.execute(query.order_by(members.c.name)).mappings()]
+
+    def connections(self) -> dict[str, list[dict[str, str]]]:
+        """What the graph is made of, as pairs. `going` is for the next time that each event takes place."""
+        with self.engine.connect() as db:
+            days = {card.id: card.starts_at.date() for card in self._cards(db, BOARD)}
+            booked = select(rsvps).where(rsvps.c.day >= self.now().date(), ~rsvps.c.withdrawn)
+            going = {(row.member, row.event) for row in db.execute(booked) if row.day == days[row.event]}
+            pairs: dict[str, Iterable[Sequence[str]]] = {
+                "members": db.execute(select(members.c.username, members.c.name)).all(),
+                "events": db.execute(select(events.c.id, events.c.title)).all(),
+                "friendships": db.execute(select(friendships)).all(),
+                "going": going | {(row.member, row.event) for row in db.execute(select(regulars))},
+            }
+        return {
+            name: [{"key": a, "value": b} for a, b in sorted(map(tuple, rows))]
+            for name, rows in pairs.items()
+        }
 
     def messages(self, user: str, days: int | None = None) -> list[Post]:
         """The newest that are for this user or on the board."""

@@ -1,5 +1,6 @@
 """The stand-in's rules for the community. They match a few words, and call the real tools."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +14,18 @@ from perdure.messages import AssistantMessage
 from perdure.models import Request
 
 SAID = "The user says:\n"
+FRIENDS = "\nOn this week's events and the user's friends:\n"
 KNOWS = (
     'The rule-based stand-in knows "Find events this weekend", "RSVP to the jazz night", "Any messages?", '
-    '"Mutual friends with Sam", "This week\'s digest" and "What do you remember about ...?".'
+    '"Mutual friends with Sam", "This week\'s digest", "What do you remember about ...?" and '
+    '"Which of my friends are going to something I\'d like?".'
 )
 _RSVP = re.compile(r"(?:please )?(?:rsvp(?: me)?|sign me up) (?:to|for) ([\w' -]+?)(?:,? please)?[.!]*")
 _DOUBT = re.compile(r"\b(?:not|never|if|unless|but|or|and|except)\b|n't")
+_DISLIKE = re.compile(
+    r"\b(?:not|never|no|hate|dislike|avoid|cannot|boring)\b|n['\N{RIGHT SINGLE QUOTATION MARK}]t",
+    re.IGNORECASE,
+)
 
 
 class Refused(Exception):
@@ -54,6 +61,7 @@ def reply(request: Request) -> AssistantMessage | None:
 
 
 def _answer(said: str, context: str, use: Callable[..., Any]) -> tuple[str, list[EventCard]]:
+    context, _, graph = context.partition(FRIENDS)
     if (order := _RSVP.fullmatch(said)) and not _DOUBT.search(said):
         if event := best_match(order[1], use("events_nearby", list[EventCard])):
             use("rsvp", Any, event_id=event.id)
@@ -62,6 +70,8 @@ def _answer(said: str, context: str, use: Callable[..., Any]) -> tuple[str, list
     if other := re.search(r"(?:mutual friends?|in common) (?:do i have )?with ([\w. @]*\w)", said):
         friends = use("mutual_friends", list[Member], member=other[1])
         return f"Friends in common: {', '.join(friend.name for friend in friends) or 'none'}.", []
+    if re.search(r"\bfriends?\b.*\bgoing\b", said):
+        return _friends_going(graph, use("events_nearby", list[EventCard]), "like" in said or "enjoy" in said)
     if "digest" in said:
         return _digest(use("week_digest", Digest)), []
     if re.search(r"\bmessages?\b", said):
@@ -73,6 +83,23 @@ def _answer(said: str, context: str, use: Callable[..., Any]) -> tuple[str, list
     if said.endswith("?") and (memories := [line for line in context.splitlines() if line.startswith("- (")]):
         return "\n".join(["The closest that I remember:", *memories]), []
     return f"Anything else needs a real model. {KNOWS}", []
+
+
+def _friends_going(graph: str, cards: list[EventCard], must_suit: bool) -> tuple[str, list[EventCard]]:
+    """It cannot tell liking from disliking, so it quotes the user, and passes over any negative message."""
+    rows = {
+        row["event_id"]: row for row in map(json.loads, re.findall(r"(?m)^- \(community graph\) (.*)", graph))
+    }
+    quotes = dict(re.findall(r"(?m)^- \((\S+)\) .*? earlier message\. User: (.*)", graph))
+    liked = {id: quote for id, quote in quotes.items() if not _DISLIKE.search(quote)}
+    cards = [card for card in cards if card.id in rows and (card.id in liked or not must_suit)]
+    lines = [
+        f"- {' and '.join(sorted(rows[card.id]['friends_going']))}: {_line(card)}."
+        + (f' You told me: "{liked[card.id]}"' if card.id in liked else "")
+        for card in cards
+    ]
+    what = "anything that you have told me you like" if must_suit and rows else "anything this week"
+    return "\n".join(lines) or f"I know of no friend who is going to {what}.", cards
 
 
 def _line(card: EventCard) -> str:

@@ -37,6 +37,14 @@ events = Table(
     Column("regulars", Integer, nullable=False),  # who come every week, without an RSVP
 )
 
+# The members among an event's regulars.
+regulars = Table(
+    "community_regulars",
+    metadata,
+    Column("member", ForeignKey(members.c.username), primary_key=True),
+    Column("event", ForeignKey(events.c.id), primary_key=True),
+)
+
 # A write's row stays when it is withdrawn, so that a late repeat of its key changes nothing.
 rsvps = Table(
     "community_rsvps",

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from perdure.toolkits.moderation.gate import RULES_ONLY
 
 from activities.community import nodes, rules
 from activities.community.demo import community
@@ -15,6 +14,7 @@ from activities.stand_in import StandIn
 from perdure import App
 from perdure.errors import InputError, RunError
 from perdure.testing import ScriptedModel, call, finish
+from perdure.toolkits.moderation.middleware import RULES_ONLY
 from perdure.toolkits.recall import Recall
 from tests.toolkits.services import Service, SharedWords, openai_verdict
 from workflows.community_bot import PERSONAS, community_bot
@@ -159,6 +159,56 @@ async def test_it_recalls_in_one_session_what_it_was_told_in_another(
         assert "allergic" not in (await client.run(community_bot, question, user="sam", session="two")).text
 
 
+@pytest.mark.parametrize(
+    ("embedder", "taste"),
+    [
+        (SharedWords(), "I love live music."),
+        pytest.param("local", "I love listening to saxophone bands.", marks=pytest.mark.servers),
+    ],
+    ids=["shared words", "real embeddings"],
+)
+async def test_it_joins_the_graph_to_an_earlier_session_of_that_member_alone(
+    perdure, monkeypatch, embedder, taste
+):
+    monkeypatch.setattr(nodes, "memory", Recall(embedder))
+
+    async def ask(user):
+        question = "Which of my friends are going to something I'd like?"
+        return await client.run(community_bot, question, user=user, session="two")
+
+    async with perdure.client(community_bot, model=stand_in()) as client:
+        await client.run(community_bot, taste, user="default", session="one")
+        community().rsvp("sam", "jazz", "no friend")
+        answer = await ask("default")
+        assert (answer.text.split(":")[0], [card.id for card in answer.events]) == ("- Mike Chen", ["jazz"])
+        assert taste in answer.text
+        community().rsvp("ada", "jazz", "key")
+        assert "Ada Okafor and Mike Chen" in (await ask("default")).text
+        community().withdraw("key")
+        assert "Ada" not in (await ask("default")).text
+        assert "no friend" in (await ask("ada")).text
+        await client.forget("default")
+        assert "no friend" in (await ask("default")).text
+
+
+def test_a_briefing_and_the_graph_hold_no_private_message(perdure, monkeypatch, tmp_path):
+    monkeypatch.setattr(nodes, "memory", Recall(SharedWords()))
+    model = ScriptedModel(then=finish(text="Noted."))
+    perdure.run(community_bot, "My secret is live music in a zeppelin.", model, user="ada")
+    perdure.run(community_bot, "Ada's secret? Live music? Did Sam borrow a ladder?", model, user="default")
+    briefing = model.requests[-1].messages[0].text.partition(rules.SAID)[0]
+    assert "Mike Chen" in briefing
+    graph = b"".join(file.read_bytes() for file in tmp_path.glob("community.lbug*")).decode("latin-1")
+    assert "Mike Chen" in graph
+    assert not [word for word in ("zeppelin", "ladder") if word in briefing + graph]
+
+
+def test_without_the_graphs_extra_the_bot_says_so_and_answers(perdure, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ladybug", None)
+    assert perdure.run(community_bot, "Find events this weekend", stand_in()).events
+    assert "perdure[graph]" in " ".join(perdure.info.notes)
+
+
 async def test_the_planner_reserves_and_invites_and_a_rollback_takes_both_back(perdure):
     async with perdure.client(event_coordinator) as client:
         run = await client.start(event_coordinator, "Some live MUSIC with my friends")
@@ -198,6 +248,9 @@ def test_the_weekly_digest_is_sent_unless_it_is_flagged(perdure):
 def test_the_app_imports_no_optional_part():
     heavy = {
         "mcp",
+        "ladybug",
+        "markitdown",
+        "neo4j",
         "numpy",
         "onnxruntime",
         "tokenizers",
