@@ -1,5 +1,6 @@
 from .agents.agent import Agent, Budget
 from .agents.approval import Approval
+from .agents.approval_info import ApprovalInfo
 from .agents.basic_nodes import Ask, Sleep, ToolNode, node
 from .agents.compress import compress
 from .agents.context import Context, Key
@@ -48,6 +49,7 @@ __all__ = [
     "Agent",
     "App",
     "Approval",
+    "ApprovalInfo",
     "Ask",
     "Attachment",
     "BaseTool",

@@ -12,6 +12,7 @@ Raised by Perdure:
     ├── SetupError          a setting, server, store or extra is missing or wrong
     │   └── Unreachable     the store or Temporal does not answer
     ├── InputError          a command or `Client` call was given something it cannot use
+    │   ├── Forbidden       the caller lacks the role, or may not decide this approval
     │   ├── NotFound        no such agent, run, session or checkpoint
     │   └── WrongState      the run cannot take this command now
     │       └── WritesStand     a fork might repeat writes
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from perdure.messages import Usage
 
 __all__ = [
-    "ContextOverflow", "DefinitionError", "Fail", "InputError", "InvalidOutput", "ModelError",
+    "ContextOverflow", "DefinitionError", "Fail", "Forbidden", "InputError", "InvalidOutput", "ModelError",
     "ModelUnavailable", "NotFound", "PerdureError", "RunError", "SetupError", "ToolError", "Unreachable",
     "WritesStand", "WrongState",
 ]  # fmt: skip
@@ -76,6 +77,10 @@ class Unreachable(SetupError):
 
 
 class InputError(PerdureError):
+    pass
+
+
+class Forbidden(InputError):
     pass
 
 

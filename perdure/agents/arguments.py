@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -14,16 +14,17 @@ from pydantic import (
     Field,
     JsonValue,
     PydanticUserError,
+    RootModel,
     ValidationError,
     create_model,
 )
 from pydantic.fields import FieldInfo
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.functions import Function
-from perdure.agents.patches import Patch, is_record
-from perdure.agents.values import ValueType, unwrap, wrap
+from perdure.agents.patches import Patch, children, fields_of, is_record
+from perdure.agents.values import ValueType, shown, unwrap, wrap
 from perdure.errors import DefinitionError
 from perdure.messages import ToolSpec
 from perdure.models.parsing import UnreadableReply, read_json
@@ -56,6 +57,12 @@ class Arguments(ABC):
     @abstractmethod
     def load(self, stored: dict[str, JsonValue]) -> dict[str, Any]:
         """The stored arguments as the values to call the tool with."""
+
+    def reveal(self, stored: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """All that the tool will get, as JSON. Unlike `values.shown`, it has excluded and masked fields."""
+        whole, values = shown(stored), self.load(stored)
+        patched = [name for name, value in stored.items() if "patch" in unwrap(value)]
+        return dict(whole) | {name: _revealed(values[name], whole[name]) for name in patched}
 
     def offered(self, values: dict[str, Any]) -> dict[str, Any]:
         """What the tool's function, its approval and its undo may take by name."""
@@ -97,9 +104,9 @@ class TypedArguments(Arguments):
 
     def _dump(self, values: dict[str, Any]) -> dict[str, JsonValue]:
         whole = self._type.pack_exactly(values)
-        shown, parts = whole.get("shown", whole["json"]), whole.get("patch", Patch()).get("parts", {})
+        visible, parts = whole.get("shown", whole["json"]), whole.get("patch", Patch()).get("parts", {})
         return {
-            name: wrap({"json": data, "shown": shown[name], "patch": parts.get(name, {})})
+            name: wrap({"json": data, "shown": visible[name], "patch": parts.get(name, {})})
             for name, data in whole["json"].items()
         }
 
@@ -158,6 +165,24 @@ class _Parameters(ValueType[dict[str, Any]]):
         model = self.annotation.model_construct(**{self._fields[name]: item for name, item in value.items()})
         data = super()._serialize(model, round_trip=round_trip)
         return {name: data[field] for name, field in self._fields.items()}
+
+
+def _revealed(value: Any, data: Any) -> Any:
+    """`data` is what the value's serializers made of it, which may leave parts out or disguise them."""
+    if isinstance(value, RootModel):
+        return _revealed(value.root, data)
+    known = data if isinstance(data, dict) else {}
+    if is_record(value):
+        return known | {name: _revealed(item, known.get(name)) for name, item in fields_of(value).items()}
+    if isinstance(value, dict):
+        return {str(key): _revealed(item, known.get(str(key))) for key, item in value.items()}
+    if items := children(value):
+        are_aligned = isinstance(data, list) and len(data) == len(items) and isinstance(value, Sequence)
+        return [_revealed(item, data[n] if are_aligned else None) for n, item in enumerate(items)]
+    try:
+        return to_jsonable_python(value, inf_nan_mode="strings")
+    except ValueError:
+        return repr(value) if data is None else data
 
 
 def _alias(field: object) -> str | None:

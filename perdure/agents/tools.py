@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
+from perdure.agents.approval import Approval
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
 from perdure.agents.functions import ContextFunction, Function
@@ -118,7 +119,7 @@ class WriteTool(Tool[P, R]):
         function: Callable[P, R],
         *,
         idempotent: bool = False,
-        approval: bool | Callable[..., bool] = False,
+        approval: bool | Callable[..., bool] | Approval = False,
         approval_timeout: Duration | None = None,
         name: str | None = None,
         description: str | None = None,
@@ -138,16 +139,34 @@ class WriteTool(Tool[P, R]):
         )
         self.idempotent = idempotent
         self.may_need_approval = approval is not False
-        self.approval = Function(approval if callable(approval) else lambda: approval)
+        self.demand = approval if isinstance(approval, Approval) else Approval()
+        due = (approval.when or True) if isinstance(approval, Approval) else approval
+        if not isinstance(due, int | None) and not callable(due):
+            raise DefinitionError(
+                f'{self.name}: approval= takes True, a function, or an Approval such as Approval(by="staff").'
+            )
+        self.approval = Function(due if callable(due) else lambda: due)
+        if unknown := [name for name in self.demand.editable if name not in self._names]:
+            raise DefinitionError(
+                f"The approval of {self.name} lets {unknown[0]!r} be edited, which is no parameter."
+            )
         if self.approval.is_async:
             raise DefinitionError(f"The approval of {self.name} must be a plain function, not an async one.")
         self.approval.must_bind(self._names, f"The approval of {self.name}")
         self.approval_timeout = None if approval_timeout is None else seconds(approval_timeout)
         self.reverse: Function | None = None
+        self.checks: list[Function] = []
 
     @property
     def _names(self) -> list[str]:
         return [*{**self.arguments.schema.get("properties", {}), **self.function.parameters}]
+
+    def check(self, function: F) -> F:
+        """Register a function that may refuse a call before anyone is asked, by raising `ToolError`."""
+        check = Function(function)
+        check.must_bind(self._names, f"The check of {self.name}")
+        self.checks.append(check)
+        return function
 
     def undo(self, function: F) -> F:
         """Register the function that takes this write back. It may run more than once, with one key."""
@@ -201,7 +220,7 @@ def write_tool(function: Callable[P, R], /) -> WriteTool[P, R]: ...
 def write_tool(
     *,
     idempotent: bool = ...,
-    approval: bool | Callable[..., bool] = ...,
+    approval: bool | Callable[..., bool] | Approval = ...,
     approval_timeout: Duration | None = ...,
     name: str = ...,
     description: str = ...,
@@ -215,7 +234,7 @@ def write_tool(
     /,
     *,
     idempotent: bool = False,
-    approval: bool | Callable[..., bool] = False,
+    approval: bool | Callable[..., bool] | Approval = False,
     approval_timeout: Duration | None = None,
     name: str | None = None,
     description: str | None = None,

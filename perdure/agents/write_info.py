@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from pydantic import JsonValue
 
+from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.values import shown
 from perdure.messages import Frozen
 from perdure.redaction import hide_in
+from perdure.store.approvals import ApprovalRecord
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.journal import Write, WriteState
 
@@ -21,11 +23,16 @@ class WriteInfo(Frozen):
     arguments: dict[str, JsonValue]
     result: JsonValue = None
     checkpoint: int | None = None  # the last before it: rolling back to there undoes it
+    approved_by: str | None = None  # who gave the last of its approvals
+    approvals: tuple[ApprovalInfo, ...] = ()
 
     @classmethod
-    def of(cls, write: Write, checkpoints: Sequence[Checkpoint] = ()) -> WriteInfo:
+    def of(
+        cls, write: Write, checkpoints: Sequence[Checkpoint] = (), approvals: Sequence[ApprovalRecord] = ()
+    ) -> WriteInfo:
         before = bisect_left(checkpoints, write.root_step, key=lambda checkpoint: checkpoint.step)
         result = hide_in(shown(write.receipt.result)) if write.receipt else None
+        own = tuple(ApprovalInfo.of(each) for each in approvals if each.step == write.called_at)
         return cls(
             tool=write.tool,
             state=write.state,
@@ -33,4 +40,6 @@ class WriteInfo(Frozen):
             arguments=hide_in(shown(write.arguments)),
             result=result,
             checkpoint=checkpoints[before - 1].number if before else None,
+            approved_by=next((each.decided_by for each in reversed(own) if each.state == "granted"), None),
+            approvals=own,
         )

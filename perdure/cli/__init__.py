@@ -27,6 +27,11 @@ COMMANDS = {
         "attach": "Follow a run.",
         "chat": "Hold a conversation that remembers.",
     },
+    "Decide approvals": {
+        "approvals": "The calls that wait for approval.",
+        "approve": "Let a call run, perhaps with other arguments.",
+        "reject": "Refuse a call.",
+    },
     "Inspect runs": {
         "show": "A run's state, writes and cost.",
         "list": "Runs, newest first.",

@@ -10,6 +10,7 @@ from uuid import uuid4
 from perdure.cli import formatting, keyboard, screen, workers
 from perdure.cli.event_printer import EventPrinter
 from perdure.cli.invocation import Exit, command
+from perdure.cli.verdicts import UNCLEAR, as_verdict
 from perdure.errors import Unreachable, WrongState
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Follower:
         return Exit.OK
 
     async def _watch(self, after: int = 0) -> None:
-        """Until the run ends or pauses, or it has a question and the input has ended."""
+        """Until the run ends or pauses, waits for staff, or has a question and the input has ended."""
         from perdure.events import Event
 
         news = self.run.follow(after, to_end=True)
@@ -75,6 +76,8 @@ class Follower:
                         await self._update(item)
                         if item.has_ended or item.status == "paused":
                             return
+                        if item.questions and not self._open:  # only staff can move it on
+                            return
                         if item.reason:
                             self.printer.end_line()
                             screen.say((f"  · {item.status}: {item.reason}", "dim"))
@@ -91,7 +94,7 @@ class Follower:
         self.printer.show(event)
 
     async def _update(self, status: RunStatus) -> None:
-        self._open = status.questions
+        self._open = tuple(question for question in status.questions if not question.role)
         if self._asking and self._asking not in self._open:
             await self._stop_typing()
             self._asking = None
@@ -111,6 +114,12 @@ class Follower:
     async def _answer(self, text: str | None) -> bool:
         if text is None or self._asking is None:
             return False
+        if self._asking.kind == "approval":
+            if (clear := as_verdict(text)) is None:
+                screen.say((f"  {UNCLEAR}", "yellow"))
+                self._asking = self._typing = None
+                return True
+            text = clear
         with suppress(WrongState):  # it has just ended, as the next status will show
             await self._deliver(text, self._asking.id)
         self.printer.typed.append(text)
@@ -142,8 +151,9 @@ class Follower:
             formatting.say_result(info.result)
         else:
             screen.table(map(formatting.write, info.writes), indent=2)
-        for question in info.questions if len(info.questions) > 1 else ():  # only one has been shown
-            screen.say("  ", formatting.question(question))
+        for question in info.questions:
+            if question.role or len(info.questions) > 1:  # a lone question for the user has been shown
+                screen.say("  ", formatting.question(question))
         for text in info.unread if info.has_ended else ():
             screen.say(("Unread: ", "yellow"), text)
         hints = formatting.next_steps(info)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     from perdure.agents.write_info import WriteInfo
+    from perdure.agents.approval_info import ApprovalInfo
     from perdure.engine.client.status import QuestionInfo, RunInfo
     from perdure.store.charges import Charge, Cost
 
@@ -42,11 +43,13 @@ def answered(asked: QuestionInfo | None, text: str) -> screen.Part:
 
     if asked is None:
         return "No question is open, so the model gets this as a message. It approves nothing.", "dim"
+    if asked.role:
+        return f"A reply does not decide {asked.id}, so the model gets this as a message. {asked.text}", "yellow"
     if asked.kind != "approval":
         return f"Answered {asked.id}: {asked.text}", "dim"
     if approves(text):
         return f"Approved {asked.id}: {asked.text}", "bold yellow"
-    return f"Refused {asked.id}: {asked.text} Only yes or y approves.", "bold yellow"
+    return f"Refused {asked.id}: {asked.text}", "bold yellow"
 
 
 def dollars(amount: Decimal | None) -> str:
@@ -70,6 +73,19 @@ def write(made: WriteInfo) -> list[screen.Part]:
     ]
 
 
+def approval(asked: ApprovalInfo) -> list[screen.Part]:
+    """One line of a run's audit trail."""
+    after = asked.approved_arguments
+    edited = f" → {screen.as_json(after)}" if after not in (None, asked.arguments) else ""
+    return [
+        (asked.id, "dim"),
+        f"{asked.state} by {asked.decided_by}" if asked.decided_by else asked.state,
+        screen.when(asked.ended_at or asked.opened_at),
+        f"{asked.tool} {screen.as_json(asked.arguments)}{edited}",
+        asked.reason,
+    ]
+
+
 def call(charge: Charge) -> list[str]:
     usage = charge.usage
     tokens = (f"{count:,}" for count in (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens))
@@ -81,6 +97,8 @@ def say_hints(hints: Iterable[Hint]) -> None:
 
 
 def how_to_reply(run: str, asked: QuestionInfo) -> Hint:
+    if asked.role:
+        return "Approve:", command("approve", run, "--question", asked.id, "--by", "NAME", "--role", asked.role)
     if asked.kind == "approval":
         return "Approve:", command("reply", run, "yes", "--question", asked.id)
     return "Reply:", command("reply", run, "your answer", "--question", asked.id)

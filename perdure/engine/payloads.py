@@ -83,7 +83,8 @@ class Question(Frozen):
     text: str
     ref: str
     timeout: float | None = None
-    key: str | None = None  # identifies what an approval grants; where it is absent, `ref` does
+    role: str | None = None  # who decides an approval, if not the run's user; no reply then answers it
+    is_stored: bool = False  # an approval that `check:TOOL` settles in the store; not so in the first release
 
 
 class Action(Frozen):
@@ -131,7 +132,8 @@ class StepInput(Frozen):
     messages: tuple[str, ...] = ()  # from the user
     order: "StopRequest | None" = None
     checked: bool = False  # whether `check:TOOL` has passed this call
-    approved: tuple[str, ...] = ()  # the keys of the approvals that it has been granted
+    approved: tuple[str, ...] = ()  # the approvals that it has waited for: their ids, or else their refs
+    answer: "WaitResult | None" = None  # how the wait for the last of those ended
     attempts: Attempts = Attempts()
 
 
@@ -208,6 +210,8 @@ class WaitResult(Frozen):
 
     id: str
     text: str | None = None
+    at: datetime | None = None  # when a reply to an approval came
+    decision: str | None = None  # the ref of an approver's decision
 
 
 class OpenTurn(Frozen):
@@ -223,6 +227,7 @@ class OpenTurn(Frozen):
     waits: tuple[Wait, ...] = ()  # of branches that have not been sent their result
     results: tuple[WaitResult, ...] = ()  # of those among them that have ended
     resumed_at: datetime | None = None
+    decisions: tuple[WaitResult, ...] = ()  # that came before their waits
 
 
 class RunInput(Frozen):

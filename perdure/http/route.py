@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from opentelemetry import propagate, trace
 
 from perdure.engine.client.starting import checked
-from perdure.errors import InputError, NotFound, PerdureError, WrongState
+from perdure.errors import Forbidden, InputError, NotFound, PerdureError, WrongState
 from perdure.http.auth import Authenticator, Identity, unauthorized
 from perdure.http.limits import RateLimiter
 from perdure.telemetry import log
@@ -66,7 +66,7 @@ def _span(request: Request) -> trace.Span:
 
 
 def _as_http(error: PerdureError) -> HTTPException:
-    for kind, status in ((NotFound, 404), (WrongState, 409), (InputError, 422)):
+    for kind, status in ((Forbidden, 403), (NotFound, 404), (WrongState, 409), (InputError, 422)):
         if isinstance(error, kind):
             return HTTPException(status, preview(str(error), 2000))
     log.warning("a request failed", reason=str(error))  # only logged, since it names hosts and files

@@ -1,5 +1,6 @@
 """Routes for a user's own runs."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
@@ -7,11 +8,11 @@ from pydantic import AwareDatetime, StringConstraints
 
 from perdure.engine.client.starting import NAME_LIMIT
 from perdure.engine.client.status import only_question, open_question
-from perdure.engine.payloads import Status
+from perdure.engine.payloads import Status, approves
 from perdure.errors import InputError, WrongState
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey
-from perdure.http.schemas import Approval, Reply, RunView, Wait, view
+from perdure.http.schemas import Reply, RunView, Wait, view
 from perdure.store.journal import WriteState
 
 Pair = Annotated[str, StringConstraints(pattern="=")]
@@ -73,18 +74,12 @@ def add_routes(api: BaseApi) -> None:
         )
         if question and question.kind == "approval" and body.question_id is None:
             raise WrongState(f"{id} waits for an approval, which needs its question_id: {question.id}.")
-        await run.deliver(body.text, question.id if question else None, idempotency_key)
-        return await api.view(run, caller, wait)
-
-    @api.router.post("/runs/{id}/approve", tags=["runs"], operation_id="approve")
-    async def approve(id: str, body: Approval, caller: Caller, wait: Wait = 0) -> RunView[Any]:
-        """Approve a write, or refuse it."""
-        run = await api.find(id, caller)
-        if open_question(await run.status(), body.question_id).kind != "approval":
-            raise WrongState(f"{body.question_id} is a question, not an approval. Reply to it.")
-        await run.reply(
-            "yes" if body.approved else f"No. {body.reason}".strip(), question_id=body.question_id
-        )
+        if question and question.kind == "approval" and not question.role and caller.user != status.user:
+            # An operator decides for the user, and the audit trail must say so.
+            decide = run.approve if approves(body.text) else partial(run.reject, reason=body.text)
+            await decide(question.id, by=caller.user, operator=caller.operator)
+        else:
+            await run.deliver(body.text, question.id if question else None, idempotency_key)
         return await api.view(run, caller, wait)
 
     @api.router.post("/runs/{id}/cancel", tags=["runs"], operation_id="cancel")

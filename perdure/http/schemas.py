@@ -50,12 +50,6 @@ class Reply(Body):
     question_id: str | None = None
 
 
-class Approval(Body):
-    question_id: str
-    approved: StrictBool = True
-    reason: str = Field(default="", max_length=2000, description="Why not. The model is told.")
-
-
 class Rollback(Body):
     to: int = Field(strict=True, description="A checkpoint's number.")
     messages_only: StrictBool = False

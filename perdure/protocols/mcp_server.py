@@ -119,6 +119,8 @@ async def _outcome(run: Run[Any]) -> types.CallToolResult:
         text = info.result if isinstance(info.result, str) else json.dumps(info.result, ensure_ascii=False)
     elif info.question and info.question.kind == "ask":
         text = f"The agent asks: {info.question.text}\nTo answer, {later} and your reply."
+    elif info.question and info.question.role:
+        text = f"{info.question.text}\nOnce that is decided, {later}."
     elif info.question:
         text = f"{info.question.text}\nA person must answer: perdure attach {run.id}\nThen {later}."
     elif info.status == "paused":

@@ -1,5 +1,6 @@
 """The store: the content, writes and events of runs, in SQLite, PostgreSQL or MySQL."""
 
+from perdure.store.approvals import Approvals
 from perdure.store.charges import Charges
 from perdure.store.checkpoints import Checkpoints
 from perdure.store.content import Content
@@ -19,6 +20,7 @@ class Store:
         self.runs = Runs(self.database)
         self.content = Content(self.database)
         self.journal = Journal(self.database)
+        self.approvals = Approvals(self.database)
         self.checkpoints = Checkpoints(self.database)
         self.events = EventLog(self.database)
         self.charges = Charges(self.database)

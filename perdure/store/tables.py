@@ -140,6 +140,22 @@ writes = table(
     Index("ix_perdure_writes_state", "state", "run"),
 )
 
+approvals = table(
+    "approvals",
+    Column("run", Uuid, primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("step", Name, nullable=False),
+    Column("user", Name, nullable=False, index=True),
+    Column("state", String(16), nullable=False),
+    Column("role", Name),
+    Column("escalates_to", Name),
+    Column("escalates_at", Time),
+    Column("expires_at", Time),
+    Column("opened_at", Time, nullable=False),
+    Column("body", Json),
+    Index("ix_perdure_approvals_inbox", "state", "opened_at"),
+)
+
 checkpoints = table(
     "checkpoints",
     Column("run", Uuid, primary_key=True),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from perdure.agents.approval import Approval
 from perdure.agents.context import Context
 from perdure.agents.tools import BaseTool, Duration, WriteTool, seconds
 from perdure.errors import ToolError
@@ -46,7 +47,7 @@ class Shell:
         self,
         workspace: Workspace | str | Path,
         *,
-        approval: bool | Callable[..., bool] = True,
+        approval: bool | Callable[..., bool] | Approval = True,
         timeout: Duration = 120,
         env: Mapping[str, str] | None = None,
     ) -> None:

@@ -100,7 +100,7 @@ def test_no_escape_sequence_of_a_model_reaches_the_terminal(cli, id):
 
 def test_a_pipe_answers_questions_and_approvals_in_order(cli, id):
     cli.use(helper, WHO, call(pay, amount=600), call(pay, amount=700), heard)
-    result = cli("run", "helper", "Pay", "--id", id, input="\nMike Ross\r\nYES\nnot that one")
+    result = cli("run", "helper", "Pay", "--id", id, input="\nMike Ross\r\nhm?\nYes, please.\nnot that one")
     assert result.code == 0
     in_order(result.out, "? Which Mike?", "> Mike Ross", '? Approve pay with {"amount": 600}', "not that one")
     assert [write["arguments"] for write in cli.show(id)["writes"]] == [{"amount": 600}]
@@ -119,8 +119,8 @@ def test_the_printed_way_to_reply_works(cli, id):
 def test_a_reply_says_what_it_approved_or_refused_and_approves_nothing_unseen(cli, id, monkeypatch):
     cli.use(helper, call(pay, amount=600), call(pay, amount=700), "Paid.")
     cli("run", "helper", "Pay", "--id", id)
-    refused = cli("reply", id, "yes please")
-    in_order(refused.err, "Refused q", 'pay with {"amount": 600}', "Only yes or y approves")
+    in_order(cli("reply", id, "yes, but half").err, "is still open", "yes or no")
+    in_order(cli("reply", id, "No, too much").err, "Refused q", 'pay with {"amount": 600}')
 
     status = Run.status
 
@@ -131,7 +131,7 @@ def test_a_reply_says_what_it_approved_or_refused_and_approves_nothing_unseen(cl
     monkeypatch.setattr(Run, "status", a_moment_earlier)
     assert "It approves nothing" in cli("reply", id, "yes", "--detach").err
 
-    in_order(cli("reply", id, "Y").err, "Approved q", 'pay with {"amount": 700}')
+    in_order(cli("reply", id, "OK.").err, "Approved q", 'pay with {"amount": 700}')
     assert [write["arguments"] for write in cli.show(id)["writes"]] == [{"amount": 700}]
 
 

@@ -74,6 +74,9 @@ def _describe(info: RunInfo) -> None:
     if info.writes:
         _heading("Writes")
         screen.table(map(formatting.write, info.writes), indent=2)
+    if info.approvals:
+        _heading("Approvals")
+        screen.table(map(formatting.approval, info.approvals), indent=2)
     if info.checkpoints:
         _heading("Checkpoints", len(info.checkpoints), command("checkpoints", info.id))
         print_checkpoints(info.checkpoints[-LATEST:], info.writes, indent=2)

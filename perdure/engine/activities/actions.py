@@ -37,8 +37,8 @@ async def screen_questions(step: Step, *questions: Question | None) -> None:
 
 
 def needs_check(step: Step, tool: Tool[..., Any]) -> bool:
-    may_need_approval = isinstance(tool, WriteTool) and tool.may_need_approval
-    return may_need_approval or bool(user_middleware(step, "check_call"))
+    has_own = isinstance(tool, WriteTool) and (tool.may_need_approval or bool(tool.checks))
+    return has_own or bool(user_middleware(step, "check_call"))
 
 
 def arguments_text(arguments: dict[str, JsonValue]) -> str:

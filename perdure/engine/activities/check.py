@@ -1,65 +1,119 @@
-"""The activity `check:TOOL`: each middleware's `check_call`, then the next approval that the call needs.
+"""The activity `check:TOOL`: each middleware's `check_call`, the tool's own check, then the next approval.
 
-It runs just before the call, and again after each approval.
+It runs just before the call, and again whenever the wait for an approval ends.
 """
 
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
-from perdure.agents.approval import Approval
+from perdure.agents.approval import Approval, merged
 from perdure.agents.arguments import BadArguments
 from perdure.agents.functions import Function
 from perdure.agents.middleware import Call
 from perdure.agents.tools import Tool, WriteTool
-from perdure.engine.activities.actions import arguments_text, question, report_call, screen_questions
+from perdure.engine.activities.actions import arguments_text, report_call, screen_questions
+from perdure.engine.activities.approvals import (
+    as_question,
+    edit_note,
+    new_approval,
+    open_approval,
+    settled_approvals,
+)
 from perdure.engine.activities.availability import availability
 from perdure.engine.activities.tool_arguments import as_call, as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, to_outcome
-from perdure.engine.payloads import CheckResult, Question
+from perdure.engine.payloads import CheckResult, Outcome
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
 from perdure.errors import Fail, Halt, Pause, ToolError
+from perdure.store.approvals import ApprovalRecord
 from perdure.text import printable
 
 
 async def check_call(step: Step) -> CheckResult:
     await step.load()
     tool, stored, _ = await step.decide(lambda: load_call(step))
-    arguments = await step.decide(lambda: as_deployed(tool, stored))
-
-    async def check() -> CheckResult:
-        try:
-            final, approvals = await _run_checks(step, tool, arguments, may_change=not step.input.approved)
-            if final != arguments:  # so that every check sees the final arguments
-                _, approvals = await _run_checks(step, tool, final, may_change=False)
-            asked = await step.decide(lambda: _next_approval(step, tool, final, approvals))
-            await screen_questions(step, asked)
-        except (ToolError, Fail) as error:
-            report_call(step, step.id, tool, arguments)
-            return CheckResult(refusal=to_outcome(step, tool, error_result(error)))
-        except Halt as halt:
-            return CheckResult(refusal=step.failure(str(halt), halt=True))
-        text = report_call(step, step.id, tool, final)
-        return CheckResult(ref=step.work.put(final), text=text, question=asked, storage=step.put_storage())
-
-    result = await with_retries(step, f"A check of {tool.name}", check, tool.timeout, tool.retries)
-    await step.save()
+    asked = await settled_approvals(step, tool)
+    last = asked[-1] if asked else None
+    if last and last.state in ("open", "refused", "expired"):
+        result, opening = _not_granted(step, tool, last), None
+    else:
+        current = (last.final or last.arguments) if last else stored
+        arguments = await step.decide(lambda: as_deployed(tool, current))
+        check = partial(_check, step, tool, arguments, asked)
+        result, opening = await with_retries(
+            step, f"A check of {tool.name}", check, tool.timeout, tool.retries
+        )
+    await (step.save(partial(open_approval, step, opening)) if opening else step.save())
     return result
+
+
+async def _check(
+    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], asked: list[ApprovalRecord]
+) -> tuple[CheckResult, ApprovalRecord | None]:
+    """Gives the result, and the approval to open."""
+    try:
+        final, demands = await _run_checks(
+            step, tool, arguments, may_change=not (asked or step.input.approved)
+        )
+        if final != arguments:  # so that every check sees the final arguments
+            _, demands = await _run_checks(step, tool, final, may_change=False)
+        await _run_own_check(step, tool, final)
+        opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
+        question = as_question(step, opening) if opening else None
+        await screen_questions(step, question)
+    except (ToolError, Fail) as error:
+        report_call(step, step.id, tool, arguments)
+        return CheckResult(refusal=to_outcome(step, tool, error_result(error), edit_note(asked))), None
+    except Halt as halt:
+        return CheckResult(refusal=step.failure(str(halt), halt=True)), None
+    text = report_call(step, step.id, tool, final)
+    return CheckResult(
+        ref=step.work.put(final), text=text, question=question, storage=step.put_storage()
+    ), opening
+
+
+def _not_granted(step: Step, tool: Tool[..., Any], approval: ApprovalRecord) -> CheckResult:
+    decision, call = approval.decision, step.input.call
+    if approval.state == "open":  # it has escalated
+        ref, storage = step.work.put(approval.arguments), step.put_storage()
+        return CheckResult(ref=ref, question=as_question(step, approval), storage=storage)
+    if decision is None:
+        return CheckResult(refusal=Outcome(kind="timeout", call=call, text="approval"))
+    if approval.role is None:
+        said = decision.reason if decision.id == "reply" else f"No. {decision.reason}".strip()
+        return CheckResult(refusal=Outcome(kind="declined", call=call, text=said))
+    refusal = f"Not run: an approver ({approval.role}) refused it."
+    if decision.for_customer and decision.reason:
+        refusal += f" The approver's message for the user: {decision.reason}"
+    return CheckResult(refusal=to_outcome(step, tool, error_result(ToolError(refusal))))
 
 
 async def _run_checks(
     step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], *, may_change: bool
 ) -> tuple[dict[str, JsonValue], list[Approval]]:
-    approvals = []
+    demands = []
     for middleware in (*availability(step, tool), *user_middleware(step, "check_call")):
         verdict = await middleware.check_call(step.ctx, as_call(tool, arguments))
         if isinstance(verdict, Approval):
-            approvals.append(verdict)
+            demands.append(verdict)
         elif verdict and may_change:
             arguments = _validated(tool, verdict)
-    return arguments, approvals
+    return arguments, demands
+
+
+async def _run_own_check(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> None:
+    for check in tool.checks if isinstance(tool, WriteTool) else ():
+        run = partial(tool.invoke, check, step.ctx, arguments)
+        if (verdict := await step.host.run_user_code(run, is_async=check.is_async)) is False:
+            raise ToolError(f"Not run: {tool.name} does not allow these arguments.")
+        if verdict not in (None, True):
+            raise Pause(
+                f"The check {check.name} returned {type(verdict).__name__}. To refuse, raise ToolError."
+            )
 
 
 def _validated(tool: Tool[..., Any], call: Call) -> dict[str, JsonValue]:
@@ -72,17 +126,34 @@ def _validated(tool: Tool[..., Any], call: Call) -> dict[str, JsonValue]:
 
 
 def _next_approval(
-    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], approvals: list[Approval]
-) -> Question | None:
-    due = [a for a in approvals if a.when is None or tool.invoke(Function(a.when), step.ctx, arguments)]
+    step: Step,
+    tool: Tool[..., Any],
+    arguments: dict[str, JsonValue],
+    demands: list[Approval],
+    asked: list[ApprovalRecord],
+) -> ApprovalRecord | None:
+    due = [a for a in demands if a.when is None or tool.invoke(Function(a.when), step.ctx, arguments)]
     if isinstance(tool, WriteTool) and tool.invoke(tool.approval, step.ctx, arguments):
-        due.append(Approval())
-    # An approval is for these very arguments, so it is known by the question that shows them.
-    text = printable(f"Approve {tool.name} with {arguments_text(arguments)}?")
-    if not due or (key := step.work.put(text)) in step.input.approved:
-        return None
-    reasons = dict.fromkeys(printable(approval.reason) for approval in due if approval.reason)
-    id = f"{step.id}-{len(step.input.approved) + 1}" if step.input.approved else step.id
-    timeout = tool.approval_timeout if isinstance(tool, WriteTool) else None
-    asked = question(step, id, " ".join([text, *reasons]), timeout)
-    return asked.model_copy(update={"kind": "approval", "key": key})
+        due.append(tool.demand)
+    # An earlier release stored no approvals, and knew a user's by the question that showed the arguments.
+    released = [key for key in step.input.approved if key not in {each.id for each in asked}]
+    if (
+        released
+        and step.work.put(printable(f"Approve {tool.name} with {arguments_text(arguments)}?")) in released
+    ):
+        due = [demand for demand in due if demand.by]
+    for demand in merged(due):
+        if not any(_covers(approval, demand, arguments) for approval in asked):
+            number = asked[-1].number + 1 if asked else len(released) + 1
+            return new_approval(step, tool, arguments, demand, number)
+    return None
+
+
+def _covers(approval: ApprovalRecord, demand: Approval, arguments: dict[str, JsonValue]) -> bool:
+    """Whether the right people granted these very arguments, with no edit that the demand forbids."""
+    return (
+        approval.decision is not None
+        and approval.final == arguments
+        and (approval.role, approval.escalates_to) == (demand.by, demand.escalates_to)
+        and set(approval.decision.edits) <= set(demand.editable)
+    )

@@ -4,6 +4,7 @@ Where a text must pass a middleware's `check_text`, the same code runs as the or
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from perdure.agents.agent import called_agent
 from perdure.agents.arguments import BadArguments
@@ -22,6 +23,7 @@ from perdure.engine.activities.actions import (
     screen_questions,
     tool_action,
 )
+from perdure.engine.activities.approvals import withdraw_approvals
 from perdure.engine.activities.outcomes import apply_outcomes, outcome_text
 from perdure.engine.activities.screening import NeedsScreening, screen, screen_replies
 from perdure.engine.activities.write import pause_if_unsettled
@@ -36,6 +38,8 @@ HOPS = 1000
 
 async def route(step: Step) -> NextActions:
     await step.load()
+    if any(outcome.failed for outcome in step.input.outcomes):  # a branch that fails stops the others
+        await step.save(partial(withdraw_approvals, step))
     try:
         own, notes = _own_middleware(step), await screen_replies(step)
         if step.state.opening:

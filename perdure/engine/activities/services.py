@@ -34,7 +34,8 @@ class StepServices:
         journal = self.store.journal.of(step.run.uuid)
         others = [write for write in journal if write.step != step.id or write.state not in UNSETTLED]
         checkpoints = self.store.checkpoints.of(step.run.uuid) if others else ()
-        return tuple(WriteInfo.of(write, checkpoints) for write in others)
+        approvals = step.store.approvals.of(step.run.uuid)
+        return tuple(WriteInfo.of(write, checkpoints, approvals) for write in others)
 
     def note(self, text: str) -> None:
         """Any thread may call this. A step that ends quickly needs no further transaction."""

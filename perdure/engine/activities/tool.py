@@ -12,6 +12,7 @@ from perdure.agents.context import Context
 from perdure.agents.middleware import Call, CallTool, Middleware
 from perdure.agents.tools import Tool, WriteTool
 from perdure.engine.activities.actions import needs_check
+from perdure.engine.activities.approvals import edit_note
 from perdure.engine.activities.availability import availability
 from perdure.engine.activities.model_chain import tracing
 from perdure.engine.activities.tool_arguments import as_deployed, load_call
@@ -25,6 +26,7 @@ from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
 from perdure.errors import Fail, ToolError
 from perdure.store.journal import CallResult
+from perdure.threads import in_thread
 
 
 async def call_tool(step: Step) -> Outcome:
@@ -33,6 +35,11 @@ async def call_tool(step: Step) -> Outcome:
     write = JournalledCall(step, tool, arguments) if isinstance(tool, WriteTool) else None
     if await _needs_recheck(step, tool, arguments) and not (write and await write.has_begun()):
         return Outcome(kind="recheck")
+    approvals = (
+        await in_thread(lambda: step.store.approvals.of_call(step.run.uuid, step.id))
+        if step.input.approved
+        else []
+    )
     middleware = [*availability(step, tool), *user_middleware(step, "wrap_tool")]
 
     async def read() -> CallResult:
@@ -54,7 +61,7 @@ async def call_tool(step: Step) -> Outcome:
         result = await finish_despite_cancel(attempt)
     else:
         result = await with_retries(step, tool.name, read, tool.timeout, tool.retries)
-    outcome = to_outcome(step, tool, result)
+    outcome = to_outcome(step, tool, result, edit_note(approvals))
     await step.save()
     return outcome
 

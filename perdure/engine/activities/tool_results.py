@@ -63,8 +63,8 @@ async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResu
     )
 
 
-def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult) -> Outcome:
-    """A message for the model that made the call, or else a node's output."""
+def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult, note: str = "") -> Outcome:
+    """A message for the model that made the call, which begins with `note`; or else a node's output."""
     call, refusal = step.input.call, result.refusal
     text, attachments = _rendered(tool, result) if refusal is None else (refusal, ())
     if result.failure is not None or (refusal is not None and not call):
@@ -74,7 +74,7 @@ def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult) -> Outcome:
         message = ToolResult(
             call_id=call,
             name=tool.name,
-            text=text,
+            text=note + text,
             is_error=refusal is not None,
             attachments=attachments,
             at=datetime.now(UTC),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from perdure.agents.tools import TIMEOUT
 from perdure.agents.values import shown
 from perdure.engine.activities.actions import SUMMARY
+from perdure.engine.activities.approvals import withdraw_approvals
 from perdure.engine.activities.write import pause_if_unsettled
 from perdure.engine.past_writes import session_notes, undone_writes, writes_note
 from perdure.engine.payloads import Action, State, StopRequest, UndoPlan
@@ -49,6 +50,7 @@ async def unwind(step: Step) -> UndoPlan:
         # From here on, no earlier step may start a write.
         floor, execution = step.root_step, step.info.workflow_run_id
         locked.update(floor=floor, step=floor, execution=execution, status="running", ended_at=None)
+        withdraw_approvals(step, locked)
         if names := ", ".join(write.tool for write in to_confirm):
             return UndoPlan(
                 step=floor, confirm=f"The run was reset to before {names}. Resume to undo that and go on."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 from temporalio import activity
 
 from perdure.agents.agent import Agent
+from perdure.agents.approval_info import ApprovalInfo
 from perdure.base_app import BaseApp
 from perdure.engine.client import erasing, sessions, starting
+from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus
@@ -209,15 +211,21 @@ class Client:
         if not (turn := await sessions.other_open_turn(self.connection, message)):
             return None
         run = Run[Any](self.connection, turn)
-        if not (question := (await run.status()).question):
+        if not (questions := (await run.status()).questions):
             return None
-        if question.kind == "approval" and approves(text):  # its sender may have meant an earlier one
+        question = next((each for each in questions if not each.role), None)
+        if (
+            question and question.kind == "approval" and approves(text)
+        ):  # its sender may have meant an earlier one
             await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
             raise WrongState(
                 f"A session's message approves nothing. Reply to {turn.id}, naming its question "
                 f"{question.id}: {preview(question.text)}"
             )
-        answer = await asyncio.to_thread(runs.merge, message.uuid, turn.uuid, question.id)
+        # While staff decide, a message answers nothing. It joins the turn, whose model reads it afterwards.
+        answer = await asyncio.to_thread(
+            runs.merge, message.uuid, turn.uuid, question.id if question else message.uuid
+        )
         try:
             await self._deliver(run, answer)  # even another's, whose sender may have died before doing so
         except WrongState:
@@ -230,7 +238,7 @@ class Client:
         store = self.app.store
         if answer := await asyncio.to_thread(store.runs.by_uuid, uuid):
             text = (await asyncio.to_thread(store.content.value, answer.input)).data
-            await run.reply(text, question_id=answer.reason, message_id=uuid)
+            await run.deliver(text, None if answer.reason == uuid else answer.reason, uuid)
 
     async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
         """A run by its id. Given a `user`, other users' runs do not exist."""
@@ -296,6 +304,30 @@ class Client:
         with suppress(NotFound):
             return await Run(self.connection, record).status()
         return None
+
+    async def approvals(
+        self,
+        *,
+        role: str | None = None,
+        user: str | None = None,
+        by: str | None = None,
+        roles: Collection[str] = (),
+        operator: bool = False,
+        after: str | None = None,
+        limit: int = 50,
+    ) -> builtins.list[ApprovalInfo]:
+        """The approvals that are open, oldest first.
+
+        Args:
+            role: Only those that this role may decide.
+            user: Only those of this user's runs.
+            by: Only those that this person may decide, given their `roles` and `operator`.
+            after: The `cursor` of the last approval of the previous page.
+        """
+        if by is None and (roles or operator):
+            raise InputError("roles= and operator= describe by=. To list one role's approvals, pass role=.")
+        approver = None if by is None else as_approver(by, roles, operator)
+        return await inbox(self.connection, role, user, approver, after, limit)
 
     async def cost(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -14,8 +14,10 @@ from uuid import uuid4
 from pydantic import ValidationError
 from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 
+from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
 from perdure.engine.client import operations, starting
+from perdure.engine.client.approvals import as_approver, decide
 from perdure.engine.client.status import (
     DAMAGED,
     ELSEWHERE,
@@ -80,10 +82,18 @@ class Run(Generic[Out]):
 
         def details() -> RunInfo:
             checkpoints = store.checkpoints.of(run.uuid)
+            approvals = store.approvals.of(run.uuid)
+            if status.has_ended:  # a terminated run has left its approvals open
+                approvals = [
+                    a.model_copy(update={"state": "withdrawn"}) if a.state == "open" else a for a in approvals
+                ]
             return RunInfo(
                 **dict(status),
+                approvals=tuple(map(ApprovalInfo.of, approvals)),
                 url=self.url,
-                writes=tuple(WriteInfo.of(write, checkpoints) for write in store.journal.of(run.uuid)),
+                writes=tuple(
+                    WriteInfo.of(write, checkpoints, approvals) for write in store.journal.of(run.uuid)
+                ),
                 checkpoints=tuple(checkpoints),
                 notes=tuple(event.text for event in store.events.latest(run.uuid, "note", NOTES)),
                 cost=store.charges.total(run.uuid),
@@ -227,6 +237,58 @@ class Run(Generic[Out]):
         except ValidationError as error:
             raise InputError(f"The reply is wrong: {explain(error)}.") from None
         await self._send(self.workflow.signal("reply", reply), "a reply")
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        by: str,
+        roles: Collection[str] = (),
+        operator: bool = False,
+        arguments: Mapping[str, object] | None = None,
+        reason: str = "",
+        for_customer: bool = False,
+    ) -> None:
+        """Grant an approval. Raises `Forbidden` if `by` may not, and `WrongState` if it has already ended.
+
+        Args:
+            operator: Whether `by` is an operator, who holds every role.
+            arguments: New values for editable parameters.
+            for_customer: Whether the run's user may read a staff member's reason.
+        """
+        await decide(
+            self.connection,
+            self.record,
+            await self.status(),
+            id,
+            as_approver(by, roles, operator),
+            approved=True,
+            reason=reason,
+            for_customer=for_customer,
+            arguments=arguments,
+        )
+
+    async def reject(
+        self,
+        id: str,
+        *,
+        by: str,
+        roles: Collection[str] = (),
+        operator: bool = False,
+        reason: str = "",
+        for_customer: bool = False,
+    ) -> None:
+        """Refuse an approval, under the rules of `approve`. The call does not run, and the run goes on."""
+        await decide(
+            self.connection,
+            self.record,
+            await self.status(),
+            id,
+            as_approver(by, roles, operator),
+            approved=False,
+            reason=reason,
+            for_customer=for_customer,
+        )
 
     async def cancel(self, *, force: bool = False) -> None:
         """Ask it to stop and undo its writes. Returns once the request is recorded.

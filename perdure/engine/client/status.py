@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
+from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.values import shown
 from perdure.agents.write_info import WriteInfo
 from perdure.engine.client.retrying import RetryInfo, retrying_of
@@ -36,6 +37,7 @@ class QuestionInfo(Frozen):
     id: str
     kind: Literal["ask", "approval"]
     text: str
+    role: str | None = None  # who decides an approval, if not the run's user
 
 
 class RunStatus(Frozen):
@@ -68,6 +70,7 @@ class RunStatus(Frozen):
 class RunInfo(RunStatus):
     url: str
     writes: tuple[WriteInfo, ...]
+    approvals: tuple[ApprovalInfo, ...] = ()  # oldest first, also those that were refused or expired
     checkpoints: tuple[Checkpoint, ...]
     notes: tuple[str, ...]  # the latest that its nodes and tools made, such as a plan
     cost: Cost
@@ -77,10 +80,12 @@ class RunInfo(RunStatus):
 
 
 def only_question(status: RunStatus) -> QuestionInfo | None:
-    if len(status.questions) > 1:
-        ids = ", ".join(question.id for question in status.questions)
+    """The question that a reply with no id is for. It is never one that staff decide."""
+    own = [question for question in status.questions if not question.role]
+    if len(own) > 1:
+        ids = ", ".join(question.id for question in own)
         raise InputError(f"{status.id} has several questions open ({ids}). Say which one this answers.")
-    return status.question
+    return next(iter(own), None)
 
 
 def open_question(status: RunStatus, id: str) -> QuestionInfo:
@@ -118,7 +123,7 @@ def status_of(
             result = shown(store.content.value(run.result).data)
         elif status not in (*ENDED, "undoing"):
             questions = tuple(
-                QuestionInfo(id=q.id, kind=q.kind, text=store.content.value(q.ref).data)
+                QuestionInfo(id=q.id, kind=q.kind, role=q.role, text=store.content.value(q.ref).data)
                 for q in memo.questions
             )
     except (NotFound, ValueError):

@@ -113,14 +113,20 @@ class ActionExecutor:
         return Outcome(kind="answer", call=call, text=answer)
 
     async def _call_tool(self, action: Action, state: State) -> Outcome:
-        """Check the call, get each approval that it needs, and run it. A check follows each approval."""
+        """Check the call, get each approval that it needs, and run it. A check follows each wait."""
         approved: tuple[str, ...] = ()
         checked = CheckResult()
         while True:
-            if question := action.question:
+            answer = None
+            if (question := action.question) and question.is_stored:
+                answer = await self._waits.wait(Wait(id=question.id, question=question))
+                if answer.text and approves(answer.text):
+                    self._signals.mark_used(answer.text)
+                approved += () if question.id in approved else (question.id,)
+            elif question:
                 if (outcome := await self._ask(question, action.call)).kind != "answer":
                     break
-                approved += (question.key or question.ref,)
+                approved += (question.ref,)
             input = self._activities.step_input(
                 action.step,
                 state,
@@ -128,11 +134,14 @@ class ActionExecutor:
                 ref=action.ref,
                 checked=bool(checked.ref),
                 approved=approved,
+                answer=answer,
             )
             if action.check:
-                checked = await self._activities.call(f"check:{action.name}", input, CheckResult)
-                if checked.refusal:
-                    return checked.refusal
+                result = await self._activities.call(f"check:{action.name}", input, CheckResult)
+                if result.refusal:
+                    outcome = result.refusal
+                    break
+                checked = result
                 final = {"ref": checked.ref, "text": checked.text, "question": checked.question}
                 action = action.model_copy(update={**final, "check": bool(checked.question)})
                 state = state.model_copy(update={"storage": checked.storage}) if checked.storage else state

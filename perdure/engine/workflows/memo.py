@@ -36,12 +36,13 @@ class MemoPublisher:
     def publish(self, waits: Sequence[Wait], unread: Sequence[str]) -> None:
         pause = next((wait.reason for wait in waits if wait.reason), None)
         questions = [wait.question for wait in waits if wait.question][:SHOWN]
+        answerable = next((question for question in questions if not question.role), None)
         memo = Memo(
             uuid=self._memo.uuid,
             status="paused" if pause else "waiting" if questions else self.phase,
             reason=pause or self.reason,
             questions=tuple(questions),
-            how_to_answer={"signal": "reply", "data": _example_reply(questions[0])} if questions else None,
+            how_to_answer={"signal": "reply", "data": _example_reply(answerable)} if answerable else None,
             retrying=tuple(self.retrying.values())[:SHOWN_RETRYING],
             unread=tuple(text[:PREVIEW] if self._previews else HIDDEN for text in unread[:SHOWN]),
         )
@@ -65,5 +66,9 @@ def _details(memo: Memo) -> str:
         lines += [as_code(memo.reason or "", PREVIEW), "Fix the cause, then send the signal `resume`."]
     for question in memo.questions:
         data = json.dumps(_example_reply(question))
-        lines += [as_code(question.text, PREVIEW), f"Send the signal `reply` with `{data}`"]
+        how = "Decide it with `perdure approve` or `perdure reject`."
+        lines += [
+            as_code(question.text, PREVIEW),
+            how if question.role else f"Send the signal `reply` with `{data}`",
+        ]
     return "\n\n".join(lines)

@@ -53,6 +53,8 @@ def dispatch(
                 waits.publish()
             case "perdure.withdraw":
                 waits.withdraw(read(str))
+            case "perdure.decided":
+                waits.decided(read(WaitResult))
             case "perdure.answer":
                 waits.end(read(WaitResult))
             case "perdure.joined":

@@ -37,6 +37,7 @@ class Waits:
         self._relayed = {wait.id: wait for wait in self._restored}  # until the branch is sent the result
         self._results = {result.id: result for result in turn.results} if turn else {}
         self._open = {wait.id: wait for wait in self._restored if wait.id not in self._results}
+        self._decisions = {result.id: result for result in turn.decisions} if turn else {}
         self._resumes = 0
         self._resumed_at = turn.resumed_at if turn else None
         self._publishing: asyncio.Task[None] | None = None
@@ -48,7 +49,7 @@ class Waits:
 
     async def wait(self, wait: Wait) -> WaitResult:
         """Open a wait, and return its result when it ends. Raises `Interrupted` on a stop request."""
-        self._open[wait.id] = wait
+        self._begin(wait)
         # There is a timer even with no timeout, because the Web UI's timeline shows timers.
         await self._until_ended(wait, wait.timeout or FOR_EVER)
         return self._take_result(wait)
@@ -65,6 +66,11 @@ class Waits:
         """Wait for a `resume`, unless one has arrived since the mark."""
         if self._resumes == since.resumes:
             await self.wait(Wait(id=f"p{step}", reason=reason, since=since.time, retry_after=timeout))
+
+    def _begin(self, wait: Wait) -> None:
+        self._open[wait.id] = wait
+        if early := self._decisions.pop(wait.id, None):
+            self.end(early)
 
     async def _until_ended(self, wait: Wait, timeout: float | None) -> None:
         self.publish()
@@ -86,6 +92,14 @@ class Waits:
         self._open.pop(result.id, None)
         self._results[result.id] = result
 
+    def decided(self, result: WaitResult) -> None:
+        """An approval is in the inbox before its wait opens, so a decision may come first."""
+        result = WaitResult(id=result.id, decision=result.decision)
+        if (wait := self._open.get(result.id)) is None:
+            self._decisions[result.id] = result
+        elif wait.question and wait.question.is_stored:
+            self.end(result)
+
     def withdraw(self, id: str) -> None:
         self._open.pop(id, None)
         self.publish()
@@ -94,20 +108,23 @@ class Waits:
         self.memo.retrying.clear()
         self._open.clear()
         self._relayed.clear()
+        self._decisions.clear()
 
     def reply(self, reply: ReplySignal) -> None:
         """Answer a question with a reply, or buffer the reply as a message."""
         if self._signals.is_repeat(reply.message_id):
             return
-        questions = [wait for wait in self._open.values() if wait.question]
+        questions = [wait for wait in self._open.values() if wait.question and not wait.question.role]
         # A reply with no id can only answer a lone question, and never counts as an approval.
         lone = questions[0].id if len(questions) == 1 and questions[0].kind == "ask" else None
         target = reply.question_id or lone
         if target and any(wait.id == target for wait in questions):
-            self.end(WaitResult(id=target, text=reply.text))
+            self.end(WaitResult(id=target, text=reply.text, at=workflow.now()))
             self._signals.held.append(reply.text)
         else:
-            self._signals.add(reply.text, unread=target is not None)
+            # What a user says to an approval that is not theirs is a message like any other.
+            named = self._open.get(target or "")
+            self._signals.add(reply.text, unread=target is not None and not (named and named.question))
         self.publish()
 
     def resume(self, *, by_person: bool) -> None:
@@ -128,7 +145,7 @@ class Waits:
         # The `resume` for a pause can reach the root before the pause does.
         is_resumed = wait.since and self._resumed_at and self._resumed_at >= wait.since
         if not (is_resumed and workflow.patched("resume-before-pause")):
-            self._open[wait.id] = wait
+            self._begin(wait)
         asyncio.create_task(self._relay(wait, wait.timeout or FOR_EVER))  # noqa: RUF006 - the workflow holds it
 
     def relay_restored(self) -> None:
@@ -160,6 +177,7 @@ class Waits:
             "waits": (*waits[:KEPT_WHOLE], *map(_shortened, waits[KEPT_WHOLE:])),
             "results": tuple(self._results.get(id, WaitResult(id=id)) for id in ended),
             "resumed_at": self._resumed_at,
+            "decisions": tuple(self._decisions.values()),
         }
 
     # The memo

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import JsonValue
 
+from perdure.agents.approval import Approval
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration, Tool, WriteTool
 from perdure.errors import DefinitionError, SetupError, ToolError, missing_extra
 from perdure.redaction import add_variables
@@ -37,7 +38,7 @@ class MCP:
         headers: Mapping[str, str] | None = None,
         only: Collection[str] | None = None,
         read_only: Collection[str] | None = None,
-        approval: bool | Mapping[str, bool | Callable[..., bool]] = False,
+        approval: bool | Approval | Mapping[str, bool | Callable[..., bool] | Approval] = False,
         trust_errors: bool = True,
         timeout: Duration = TIMEOUT,
     ) -> None:
@@ -47,7 +48,7 @@ class MCP:
             url: Of a server that speaks streamable HTTP.
             only: The tools to offer, if not all.
             read_only: The tools that only read, in place of those that the server marks so.
-            approval: Whether every write needs approval; or by tool, as for `write_tool`.
+            approval: `True` or an `Approval` for every write; or by tool, as for `write_tool`.
             trust_errors: Whether a write that reports an error changed nothing. If not, the run pauses.
         """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,29}", name, re.ASCII):
@@ -120,7 +121,7 @@ class MCP:
 
     def _check_names(self, offered: list[str]) -> None:
         """A misspelt name would silently leave a write without its approval or its undo."""
-        approved = () if isinstance(self._approval, bool) else self._approval
+        approved = () if isinstance(self._approval, bool | Approval) else self._approval
         if unknown := {*(self._only or ()), *(self._read_only or ()), *approved, *self._undos} - set(offered):
             raise SetupError(
                 f"The MCP server {self.name} has no tool {', '.join(sorted(unknown))}. "
@@ -131,7 +132,7 @@ class MCP:
         from perdure.toolkits.mcp.translation import SchemaArguments
 
         name, approval = offered.name, self._approval
-        is_guarded = name in self._undos or (not isinstance(approval, bool) and name in approval)
+        is_guarded = name in self._undos or (not isinstance(approval, bool | Approval) and name in approval)
         is_marked = bool(offered.annotations and offered.annotations.read_only_hint)
         reads = not is_guarded and (is_marked if self._read_only is None else name in self._read_only)
 
@@ -151,7 +152,7 @@ class MCP:
         }
         if reads:
             return Tool(call, **options)
-        needed = approval if isinstance(approval, bool) else approval.get(name, False)
+        needed = approval if isinstance(approval, bool | Approval) else approval.get(name, False)
         write = WriteTool(call, approval=needed, **options)
         if name in self._undos:
             write.undo(self._undos[name])
