@@ -41,7 +41,9 @@ Limit = Annotated[
 ApprovalId = Annotated[str, Parameter(metavar="ID", help="The approval's id, as `approvals` lists it.")]
 Approver = Annotated[str, Parameter(metavar="NAME", help="Who decides. The audit trail keeps it.")]
 Roles = Annotated[tuple[str, ...], Parameter(help="A role that they hold. Repeat it for several.")]
-Reason = Annotated[str, Parameter(help="Why. A staff member's reason is internal.", allow_leading_hyphen=True)]
+Reason = Annotated[
+    str, Parameter(help="Why. A staff member's reason is internal.", allow_leading_hyphen=True)
+]
 ForCustomer = Annotated[bool, Parameter(help="Pass the reason on to the run's user.")]
 PORTS = validators.Number(gte=0, lte=65535)
 

@@ -86,7 +86,9 @@ def _line(event: Event) -> list[Part]:
             return [(f"> {text}", "bold")]
         case "approval_granted" | "approval_refused" | "approval_escalated" | "approval_expired":
             data, what = event.data or {}, event.kind.removeprefix("approval_")
-            who = f" by {data['by']}" if "by" in data else f" to {data['role']}" if what == "escalated" else ""
+            who = (
+                f" by {data['by']}" if "by" in data else f" to {data['role']}" if what == "escalated" else ""
+            )
             return [(f"· approval of {event.name} {what}{who}", "dim")]
         case "discard":
             return [("(That reply broke off, and is dropped.)", "yellow")]

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from decimal import Decimal
 
-    from perdure.agents.write_info import WriteInfo
     from perdure.agents.approval_info import ApprovalInfo
+    from perdure.agents.write_info import WriteInfo
     from perdure.engine.client.status import QuestionInfo, RunInfo
     from perdure.store.charges import Charge, Cost
 
@@ -44,7 +44,10 @@ def answered(asked: QuestionInfo | None, text: str) -> screen.Part:
     if asked is None:
         return "No question is open, so the model gets this as a message. It approves nothing.", "dim"
     if asked.role:
-        return f"A reply does not decide {asked.id}, so the model gets this as a message. {asked.text}", "yellow"
+        return (
+            f"A reply does not decide {asked.id}, so the model gets this as a message. {asked.text}",
+            "yellow",
+        )
     if asked.kind != "approval":
         return f"Answered {asked.id}: {asked.text}", "dim"
     if approves(text):
@@ -98,7 +101,9 @@ def say_hints(hints: Iterable[Hint]) -> None:
 
 def how_to_reply(run: str, asked: QuestionInfo) -> Hint:
     if asked.role:
-        return "Approve:", command("approve", run, "--question", asked.id, "--by", "NAME", "--role", asked.role)
+        return "Approve:", command(
+            "approve", run, "--question", asked.id, "--by", "NAME", "--role", asked.role
+        )
     if asked.kind == "approval":
         return "Approve:", command("reply", run, "yes", "--question", asked.id)
     return "Reply:", command("reply", run, "your answer", "--question", asked.id)

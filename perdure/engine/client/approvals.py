@@ -122,7 +122,9 @@ async def decide(
     ref = work.put(decision.model_dump(mode="json"))
     await asyncio.to_thread(work.commit, lambda locked: None)
     await _signal(connection, run.id, "perdure.decided", WaitResult(id=id, decision=ref))
-    ended, _ = await asyncio.to_thread(work.commit, partial(app.store.approvals.settle, id=id, decision=decision))
+    ended, _ = await asyncio.to_thread(
+        work.commit, partial(app.store.approvals.settle, id=id, decision=decision)
+    )
     if ended.decision is None or ended.decision.id != decision.id:
         raise _too_late(ended)
 
