@@ -8,7 +8,7 @@ from .agents.middleware import Call, Gate, Middleware
 from .agents.nodes import Edges, Node
 from .agents.subtasks import Verdict, model_call, subtask, verification
 from .agents.tools import BaseTool, Duration, Tool, Tools, WriteTool, ask_user, tool, write_tool
-from .agents.write_info import WriteInfo
+from .agents.write_info import WriteInfo, WriteSummary
 from .app import App
 from .engine.client.client import Client
 from .engine.client.retrying import RetryInfo
@@ -115,6 +115,7 @@ __all__ = [
     "Workspace",
     "WriteInfo",
     "WriteState",
+    "WriteSummary",
     "WriteTool",
     "add_secret",
     "ask_user",

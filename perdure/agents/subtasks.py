@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, overload
@@ -20,6 +21,7 @@ from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 from perdure.messages import Frozen, UserMessage
 from perdure.models.base import Model, ModelParams
+from perdure.text import preview
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -35,6 +37,7 @@ Models = str | Model | Sequence[str | Model]
 
 
 PATIENCE = 5
+LISTED = 200  # writes that a verification is shown
 
 
 class Options(NamedTuple):
@@ -151,6 +154,11 @@ class Verification(Subtask[In, Verdict[In]]):
         super().__init__(prompt, Finding, options)
         self.output = ValueType(Verdict.__class_getitem__(self.input.annotation), self.name)
 
+    def task(self, ctx: Context, input: Any, resolve: Callable[[Any], Prompt] = lambda p: p) -> UserMessage:
+        """The prompt and the run's writes, so that the model need not take a report's word for them."""
+        message = super().task(ctx, input, resolve)
+        return message.model_copy(update={"text": f"{message.text}\n\n{_describe_writes(ctx)}"})
+
     def conclude(self, input: Any, answer: Any) -> Any:
         return self.output.validate({**dict(answer), "input": input})
 
@@ -263,3 +271,16 @@ def verification(
 
 def _name(tool: BaseTool | str) -> str:
     return tool if isinstance(tool, str) else tool.name
+
+
+def _describe_writes(ctx: Context) -> str:
+    """The journal, for a model. Each argument is shortened by itself, so that a long one hides no other."""
+    if not (writes := ctx.writes):
+        return "The run's journal has no writes: no tool has changed anything."
+    lines = ["The run's journal, which lists every write and its state:"]
+    if len(writes) > LISTED:
+        lines.append(f"({len(writes) - LISTED:,} earlier writes are left out.)")
+    for write in writes[-LISTED:]:
+        arguments = (f"{name}={preview(json.dumps(value))}" for name, value in write.arguments.items())
+        lines.append(f"- {write.state}: {write.tool}({', '.join(arguments)})")
+    return "\n".join(lines)

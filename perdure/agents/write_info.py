@@ -13,13 +13,19 @@ from perdure.messages import Frozen
 from perdure.redaction import hide_in
 from perdure.store.approvals import ApprovalRecord
 from perdure.store.checkpoints import Checkpoint
-from perdure.store.journal import Write, WriteState
+from perdure.store.journal import Journal, Write, WriteState
 
 
-class WriteInfo(Frozen):
+class WriteSummary(Frozen):
+    """What stands beside a run's result. It has no field for the tool's result, which customers never see."""
+
     tool: str
     state: WriteState
     step: str
+    arguments: dict[str, JsonValue] | None  # None where they are hidden from the reader
+
+
+class WriteInfo(WriteSummary):
     arguments: dict[str, JsonValue]
     result: JsonValue = None
     checkpoint: int | None = None  # the last before it: rolling back to there undoes it
@@ -43,3 +49,11 @@ class WriteInfo(Frozen):
             approved_by=next((each.decided_by for each in reversed(own) if each.state == "granted"), None),
             approvals=own,
         )
+
+
+def summaries(journal: Journal, ids: Sequence[str]) -> dict[str, tuple[WriteSummary, ...]]:
+    """The writes of each of these runs, oldest first."""
+    found: dict[str, list[WriteSummary]] = {id: [] for id in ids}
+    for row in journal.calls_of(ids):
+        found[row["id"]].append(WriteSummary(**row | {"arguments": hide_in(shown(row["arguments"]))}))
+    return {id: tuple(writes) for id, writes in found.items()}

@@ -42,6 +42,7 @@ COMMANDS = {
     },
     "Control runs": {
         "cancel": "Stop a run and undo its writes.",
+        "undo": "Take back the writes of finished runs.",
         "resume": "Let a paused run try again.",
         "resolve": "Settle a write of unknown outcome.",
         "rollback": "Undo the writes after a checkpoint, and go on from there.",

@@ -46,7 +46,7 @@ class Follower:
         self._typing: asyncio.Task[str | None] | None = None
 
     async def to_rest(self, after: int = 0, *, in_chat: bool = False) -> Exit:
-        """In a chat, a turn that goes well ends with no more than its answer."""
+        """In a chat, a turn that goes well ends with no more than its answer and its writes."""
         try:
             await self._watch(after)
         except asyncio.CancelledError:
@@ -55,6 +55,7 @@ class Follower:
             return self._conclude(info)
         if info.result != self.printer.said:
             screen.quote(formatting.value(info.result))
+        screen.table(map(formatting.write, info.writes), indent=2)
         return Exit.OK
 
     async def _watch(self, after: int = 0) -> None:
@@ -149,8 +150,7 @@ class Follower:
         screen.say(title, f": {reason}" if reason else "", (cost, "dim"))
         if info.status == "succeeded":
             formatting.say_result(info.result)
-        else:
-            screen.table(map(formatting.write, info.writes), indent=2)
+        screen.table(map(formatting.write, info.writes), indent=2)
         for question in info.questions:
             if question.role or len(info.questions) > 1:  # a lone question for the user has been shown
                 screen.say("  ", formatting.question(question))

@@ -167,6 +167,11 @@ class StopRequest(Frozen):
     messages_only: bool = False
     since: int = 0  # after a reset: the first step to take again
     confirmed: bool = False
+    only_undo: bool = False  # the run has already ended this way, and now takes all its writes back
+
+    @property
+    def unwinds(self) -> bool:
+        return self.kind != "succeed" or self.only_undo
 
 
 class UndoPlan(Frozen):

@@ -6,7 +6,7 @@ from perdure.agents.write_info import WriteInfo
 from perdure.engine.client.status import RunInfo
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Operator
-from perdure.http.schemas import Resolution, Rollback, RunView, Wait
+from perdure.http.schemas import Resolution, Rollback, RunView, Undo, Wait
 
 
 def add_routes(api: BaseApi) -> None:
@@ -20,6 +20,17 @@ def add_routes(api: BaseApi) -> None:
         """Undo the writes after a checkpoint, and go on from there. Gives those writes, newest first."""
         run = await api.find(id, caller)
         return await run.rollback(body.to, messages_only=body.messages_only, dry_run=body.dry_run)
+
+    @api.router.post("/runs/{id}/undo", tags=["operators"], operation_id="undo")
+    async def undo(id: str, caller: Operator, body: Undo | None = None, wait: Wait = 0) -> list[WriteInfo]:
+        """Take back a finished run's writes. Gives those writes as they are after `wait`, newest first."""
+        run, dry_run = await api.find(id, caller), bool(body and body.dry_run)
+        writes = await run.undo(dry_run=dry_run, wait=False)
+        if dry_run or not wait:
+            return writes
+        await api.view(run, caller, wait)
+        now = {write.step: write for write in (await run.show()).writes}
+        return [now[write.step] for write in writes]
 
     @api.router.post("/runs/{id}/resume", tags=["operators"], operation_id="resume")
     async def resume(id: str, caller: Operator, wait: Wait = 0) -> RunView[Any]:

@@ -56,6 +56,10 @@ class Rollback(Body):
     dry_run: StrictBool = False
 
 
+class Undo(Body):
+    dry_run: StrictBool = False
+
+
 class Resolution(Body):
     verdict: Verdict
     result: JsonValue = None

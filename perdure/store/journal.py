@@ -8,6 +8,7 @@
 Every change happens under the run's lock.
 """
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, Literal
 
@@ -17,11 +18,12 @@ from sqlalchemy import ColumnElement, insert, select, update
 from perdure.messages import Frozen
 from perdure.store.database import Database
 from perdure.store.runs import LockedRun
-from perdure.store.tables import writes
+from perdure.store.tables import runs, writes
 
 WriteState = Literal["started", "done", "refused", "unknown", "undone", "standing"]
 UNSETTLED = ("started", "unknown")
 TO_UNDO = ("done", *UNSETTLED)
+RUNS_AT_ONCE = 500  # in one query
 
 
 class CallResult(Frozen):
@@ -81,6 +83,13 @@ class Journal:
 
     def has(self, run: str, step: str) -> bool:
         return bool(self._database.rows(select(writes.c.step).filter_by(run=run, step=step)))
+
+    def calls_of(self, ids: Sequence[str]) -> list[dict[str, Any]]:
+        """The writes of many runs, each with its run's id. Results, which may be large, are left out."""
+        query = select(runs.c.id, writes.c.tool, writes.c.state, writes.c.step, writes.c.arguments)
+        query = query.join_from(runs, writes, writes.c.run == runs.c.uuid).order_by(writes.c.sequence)
+        batches = (ids[start : start + RUNS_AT_ONCE] for start in range(0, len(ids), RUNS_AT_ONCE))
+        return [row for batch in batches for row in self._database.rows(query.where(runs.c.id.in_(batch)))]
 
     def get(self, locked: LockedRun, step: str) -> Write | None:
         return next(iter(self._where(locked, writes.c.step == step)), None)

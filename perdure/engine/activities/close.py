@@ -18,6 +18,9 @@ async def close(step: Step) -> Outcome:
     order = step.input.order
     assert order
     status = ENDINGS[order.kind]
+    if order.only_undo:
+        await step.save(partial(_end_again, step, status))
+        return Outcome(text=status)
     text = await in_thread(lambda: outcome_text(step, order.outcome)) if order.outcome else None
     result = order.outcome.ref if order.outcome and status == "succeeded" else None
     if result and known():
@@ -46,6 +49,13 @@ async def close(step: Step) -> Outcome:
 
     await step.save(record)
     return Outcome(text=status)
+
+
+def _end_again(step: Step, status: str, locked: LockedRun) -> None:
+    """After an undo, the run keeps its result, its reason and its conversation."""
+    if step.root_step > locked.run.floor:
+        last = max(locked.run.step, step.root_step)
+        locked.update(status=status, unread=step.input.messages, ended_at=datetime.now(UTC), step=last)
 
 
 def _without_secrets(step: Step, ref: str) -> str:

@@ -73,6 +73,8 @@ async def unwind(step: Step) -> UndoPlan:
 
 
 def _target(step: Step, order: StopRequest) -> Target:
+    if order.only_undo:
+        return Target(after=0)
     if order.kind == "cancel":
         return Target(after=0)
     if order.kind == "fail":

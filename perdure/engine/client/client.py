@@ -21,7 +21,7 @@ from perdure.engine.client import erasing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
-from perdure.engine.client.status import RunStatus
+from perdure.engine.client.status import RunStatus, with_writes
 from perdure.engine.connection import Connection, connect, describe, namespace_id
 from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
 from perdure.errors import InputError, NotFound, WrongState
@@ -298,11 +298,11 @@ class Client:
             matching = (each for each in statuses if each and status in (None, each.status))
             found += (each for each in matching if each.retrying or not retrying)
             after = page[-1].cursor
-        return found[:limit]
+        return await asyncio.to_thread(with_writes, self.app.store, found[:limit])
 
     async def _status_unless_removed(self, record: RunRecord) -> RunStatus | None:
         with suppress(NotFound):
-            return await Run(self.connection, record).status()
+            return await Run(self.connection, record).status_without_writes()
         return None
 
     async def approvals(

@@ -11,7 +11,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from perdure.agents.tools import WriteTool
 from perdure.agents.values import ValueType
 from perdure.base_app import BaseApp
-from perdure.engine.client import sessions, starting
+from perdure.engine.client import sessions, starting, undoing
 from perdure.engine.client.status import is_being_cancelled
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
 from perdure.engine.past_writes import session_notes, undone_writes
@@ -49,11 +49,17 @@ def resolve(app: BaseApp, run: RunRecord, verdict: Verdict, result: object, step
         journal.mark(locked, write, "refused" if verdict == "not-done" else verdict, receipt)
 
 
+def declared_write_tool(app: BaseApp, agent: str, name: str) -> WriteTool[..., Any] | None:
+    """None if it cannot be found from here, as with a toolkit that only workers read."""
+    nodes = app.agents[agent].strategy.walk() if agent in app.agents else ()
+    tool = next((tool for node in nodes if (tool := node.declared_tools().get(name))), None)
+    return tool if isinstance(tool, WriteTool) else None
+
+
 def _receipt(app: BaseApp, run: RunRecord, write: Write, result: object) -> CallResult:
     """The operator's result, checked against the tool's type where the tool can be found from here."""
-    nodes = app.agents[run.agent].strategy.walk() if run.agent in app.agents else ()
-    tool = next((tool for node in nodes if (tool := node.declared_tools().get(write.tool))), None)
-    value_type = tool.output if isinstance(tool, WriteTool) else ValueType[Any](Any, write.tool)
+    tool = declared_write_tool(app, run.agent, write.tool)
+    value_type = tool.output if tool else ValueType[Any](Any, write.tool)
     try:
         return CallResult(result=value_type.check(result))
     except ValidationError as error:
@@ -95,6 +101,8 @@ async def rollback(connection: Connection, record: RunRecord, to: int, messages_
         )
     if described and is_being_cancelled(described):
         raise WrongState(f"{record.id} is being cancelled. Roll it back once that has ended.")
+    if await undoing.is_being_undone(described):
+        raise WrongState(f"{record.id} is being undone. Roll it back once that has ended.")
     latest = await asyncio.to_thread(app.store.runs.by_uuid, record.uuid)
     options = start_options(await starting.workflow_start(connection, latest or record))
     options["id_reuse_policy"] = WorkflowIDReusePolicy.ALLOW_DUPLICATE

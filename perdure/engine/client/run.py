@@ -16,7 +16,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEvent
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.client import operations, starting
+from perdure.engine.client import operations, starting, undoing
 from perdure.engine.client.approvals import as_approver, decide
 from perdure.engine.client.status import (
     DAMAGED,
@@ -27,6 +27,7 @@ from perdure.engine.client.status import (
     RunStatus,
     only_question,
     status_of,
+    with_writes,
     without_content,
 )
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
@@ -71,6 +72,13 @@ class Run(Generic[Out]):
         return described if await described.memo_value("uuid", None) in (None, self.record.uuid) else None
 
     async def status(self) -> RunStatus:
+        return await self._with_writes(await self.status_without_writes())
+
+    async def _with_writes(self, status: RunStatus) -> RunStatus:
+        return (await asyncio.to_thread(with_writes, self.store, [status]))[0]
+
+    async def status_without_writes(self) -> RunStatus:
+        """For polling, which should not read the whole journal each time."""
         described = await self.describe()
         memo = Memo.model_validate(await described.memo() if described else {})
         namespace = None if described else await namespace_id(self.connection.temporal)
@@ -78,7 +86,7 @@ class Run(Generic[Out]):
 
     async def show(self) -> RunInfo:
         """Its status, with its writes, checkpoints and cost."""
-        status, store, run = await self.status(), self.store, self.record
+        status, store, run = await self.status_without_writes(), self.store, self.record
 
         def details() -> RunInfo:
             checkpoints = store.checkpoints.of(run.uuid)
@@ -88,7 +96,7 @@ class Run(Generic[Out]):
                     a.model_copy(update={"state": "withdrawn"}) if a.state == "open" else a for a in approvals
                 ]
             return RunInfo(
-                **dict(status),
+                **{name: value for name, value in status if name != "writes"},
                 approvals=tuple(map(ApprovalInfo.of, approvals)),
                 url=self.url,
                 writes=tuple(
@@ -154,14 +162,15 @@ class Run(Generic[Out]):
         while True:
             with suppress(Unreachable):
                 events = await asyncio.to_thread(self.store.events.after, self.record.uuid, after)
-                status = None if events else await self.status()
+                status = None if events else await self.status_without_writes()
                 if status and status.is_current and status != shown:
                     events = await self.events(after)  # those that led to it
                 for event in events:
                     yield event
                     after, delay = event.number, POLL
                 if status and status.is_current and status != shown:
-                    yield (shown := status)
+                    yield await self._with_writes(status)
+                    shown = status
                     if status.has_ended or (status.is_at_rest and not to_end):
                         return
             await asyncio.sleep(delay)
@@ -172,7 +181,7 @@ class Run(Generic[Out]):
         delay = POLL
         while True:
             with suppress(Unreachable):
-                status = await self.status()
+                status = await self.status_without_writes()
                 if status.has_ended or (status.is_at_rest and not to_end):
                     info = await self.show()
                     if info.is_current and info.status == status.status:
@@ -302,7 +311,7 @@ class Run(Generic[Out]):
             return
         if (status := await self.status()).has_ended:  # Temporal would accept the request, and do nothing
             raise WrongState(
-                f"{self.id} has already ended ({status.status}). To undo its writes, roll it back."
+                f"{self.id} has already ended ({status.status}). To take its writes back, use undo."
             )
         if (force or status.reason == NOT_STARTED) and not await self.describe():
             # The second look is for a start that was on its way.
@@ -336,6 +345,22 @@ class Run(Generic[Out]):
                 raise WrongState(f"{self.id} cannot be rolled back. {ELSEWHERE}")
             await operations.rollback(self.connection, self.record, to, messages_only)
         return list(map(WriteInfo.of, writes))
+
+    async def undo(self, *, dry_run: bool = False, wait: bool = True) -> list[WriteInfo]:
+        """Take back a finished run's writes, and do nothing else. Repeating it finishes what is left.
+
+        Gives the writes that were in effect, newest first, in the state that they are in when it returns.
+
+        Args:
+            wait: Return only once the undos have ended, or one of them has paused the run.
+        """
+        status, described = await self.status_without_writes(), await self.describe()
+        before = await undoing.plan(self.connection, self.record, status, described)
+        if dry_run or not before:
+            return list(map(WriteInfo.of, before))
+        await undoing.start(self.connection, self.record, status, described)
+        after = {write.step: write for write in (await (self.wait() if wait else self.show())).writes}
+        return [after[write.step] for write in before]
 
     async def fork(
         self,

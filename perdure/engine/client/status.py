@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -10,7 +11,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.values import shown
-from perdure.agents.write_info import WriteInfo
+from perdure.agents.write_info import WriteInfo, WriteSummary, summaries
 from perdure.engine.client.retrying import RetryInfo, retrying_of
 from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
 from perdure.errors import InputError, NotFound, WrongState
@@ -52,6 +53,7 @@ class RunStatus(Frozen):
     question: QuestionInfo | None  # the first of `questions`; only parallel branches have several
     questions: tuple[QuestionInfo, ...]
     unread: tuple[str, ...]
+    writes: tuple[WriteSummary, ...] = ()  # what the journal says was done, whatever `result` says
     retrying: RetryInfo | None = None
     metadata: dict[str, str] = Field(default_factory=dict)
     cursor: str = ""  # for `list(after=)`, to get the runs that follow this one
@@ -143,6 +145,11 @@ def status_of(
         is_current=status in ENDED
         or not (described and described.raw_description.HasField("pending_workflow_task")),
     )
+
+
+def with_writes(store: Store, statuses: Sequence[RunStatus]) -> list[RunStatus]:
+    writes = summaries(store.journal, [status.id for status in statuses])
+    return [status.model_copy(update={"writes": writes[status.id]}) for status in statuses]
 
 
 def is_being_cancelled(described: WorkflowExecutionDescription) -> bool:

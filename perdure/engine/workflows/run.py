@@ -123,7 +123,7 @@ class RunWorkflow:
 
     async def stop(self, request: StopRequest) -> bool:
         """Carry out the next part of a stop request. True once the run has ended."""
-        if request.kind != "succeed":
+        if request.unwinds:
             input = self.activities.step_input(self.next_step(), self.state, order=request)
             plan = await self.activities.call("unwind", input, UndoPlan)
             is_behind, self.step = plan.step > self.step, plan.step
@@ -148,7 +148,7 @@ class RunWorkflow:
             return
         self.stopping = request
         self.signals.mark_held_unread()
-        if request.kind != "succeed":
+        if request.unwinds:
             self.set_phase("undoing", request)
 
     def set_phase(self, phase: Status, request: StopRequest | None = None) -> None:

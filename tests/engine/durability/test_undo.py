@@ -46,7 +46,7 @@ async def test_a_cancel_waits_for_the_write_in_flight_and_a_second_cancel_change
     world.release()
     await reaches(run, "cancelled")
     assert [effect for effect, _ in world.calls()] == ["pay a", "pay b", "undo b", "undo a"]
-    with pytest.raises(WrongState, match="roll it back"):
+    with pytest.raises(WrongState, match="use undo"):
         await run.cancel()
 
 
