@@ -1,7 +1,7 @@
 from .agents.agent import Agent, Budget
 from .agents.approval import Approval
 from .agents.approval_info import ApprovalInfo
-from .agents.basic_nodes import Ask, Sleep, ToolNode, node
+from .agents.basic_nodes import Ask, Sleep, ToolNode, WaitFor, node
 from .agents.compress import compress
 from .agents.context import Context, Key
 from .agents.middleware import Call, Gate, Middleware
@@ -14,7 +14,7 @@ from .engine.client.client import Client
 from .engine.client.retrying import RetryInfo
 from .engine.client.run import Run
 from .engine.client.schedules import ScheduleInfo, Schedules
-from .engine.client.status import QuestionInfo, RunInfo, RunStatus
+from .engine.client.status import AwaitedSignal, QuestionInfo, RunInfo, RunStatus, SignalInfo
 from .engine.payloads import Status
 from .errors import Fail, PerdureError, ToolError
 from .events import Event, EventKind, Hook
@@ -52,6 +52,7 @@ __all__ = [
     "ApprovalInfo",
     "Ask",
     "Attachment",
+    "AwaitedSignal",
     "BaseTool",
     "Branches",
     "Budget",
@@ -100,6 +101,7 @@ __all__ = [
     "Schedules",
     "Settings",
     "Shell",
+    "SignalInfo",
     "Sleep",
     "Status",
     "StepResult",
@@ -111,6 +113,7 @@ __all__ = [
     "Tools",
     "UserMessage",
     "Verdict",
+    "WaitFor",
     "Window",
     "Workspace",
     "WriteInfo",

@@ -24,6 +24,7 @@ EventKind = Literal[
     "approval_escalated",
     "approval_expired",
     "approval_withdrawn",
+    "sleeping",
     "retrying",
     "paused",
     "undone",

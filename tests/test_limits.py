@@ -19,6 +19,7 @@ from typing import Any
 
 import httpx
 import pytest
+from pydantic import create_model
 
 from perdure import Agent, App, Ask, Attachment, Client, Context, Key, Steps, each, node, strategy, tool
 from perdure.cli import inputs, keyboard
@@ -37,6 +38,7 @@ REFUSALS = {
     "Nesting of a value": ("limit of 100 levels", "deep input", "circular input", "deep JSON"),
     "Attachments": ("limit of 12,000,000", "huge attachment", "endless attachment", "many attachments"),
     "A reply": ("limit of 50,000", "reply"),
+    "A [signal](signals.md#limits)": ("limit of 1,000,000", "signal"),
     "Unread replies": ("More was sent than a run can hold", "mail"),
     "A line of standard input": ("limit of 400,000", "endless line"),
     "A run's id, a user, a session, a model's name": ("1 to 128", "id", "user", "session", "model"),
@@ -271,6 +273,10 @@ def runs(client, long):
     async def told(agent):
         return await (await client.start(agent, "Go.")).result()
 
+    async def signal(text):
+        run = await client.start("pour", "It takes no signal.")
+        await run.signal(create_model("Note", text=str)(text=text))
+
     async def reply(text, times=1, **options):
         run = await client.start(
             "pour", "It pauses, so it reads no reply.", id=f"{client.app.settings.task_queue}-pour"
@@ -288,6 +294,7 @@ def runs(client, long):
         "endless delegation": lambda: reason("echo", "Go."),
         "many calls": lambda: told("swarm"),
         "long result": lambda: told("dump"),
+        "signal": lambda: signal(long),
         "reply": lambda: reply(long),
         "message id": lambda: reply("hi", message_id=long),
         "mail": lambda: reply(long[:50_000], times=10),

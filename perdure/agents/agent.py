@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar, overload
 from perdure.agents.middleware import Gate, Middleware, as_middleware
 from perdure.agents.nodes import Node
 from perdure.agents.options import check_kinds, known_options
+from perdure.agents.signals import SignalRoles, SignalSpec, signal_specs
 from perdure.agents.strategy import Fanout, Visit
 from perdure.agents.subtasks import (
     AgentTool,
@@ -53,6 +54,7 @@ class Agent(Generic[In, Out]):
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
         middleware: Iterable[Middleware] = ...,
+        signals: SignalRoles | None = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def __init__(
@@ -63,6 +65,7 @@ class Agent(Generic[In, Out]):
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
         middleware: Iterable[Middleware] = ...,
+        signals: SignalRoles | None = ...,
     ) -> None: ...  # fmt: skip
     @known_options
     def __init__(
@@ -86,6 +89,7 @@ class Agent(Generic[In, Out]):
         recall: Gate | None = None,
         hooks: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
+        signals: SignalRoles | None = None,
     ) -> None:
         """
         Args:
@@ -95,6 +99,7 @@ class Agent(Generic[In, Out]):
             max_depth: The most agents within agents.
             cache: How long a model's reply is reused for the same request by the same user.
             middleware: Runs around its model calls and tool calls, outermost first.
+            signals: For each signal's class, the roles that may send it over HTTP. Operators always may.
         """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
@@ -133,6 +138,8 @@ class Agent(Generic[In, Out]):
         nodes = list(self.strategy.walk())
         for node in nodes:
             node.validate()
+        inner = (spec for node in nodes if isinstance(node, Delegate) for spec in node.agent.signals.values())
+        self.signals: dict[str, SignalSpec] = signal_specs(name, signals, nodes, inner)
         self.write_tools = WriteTools(tool for node in nodes for tool in node.declared_tools().values())
         self.withholds = any(each.withholds for each in self.middleware) or any(n.withholds for n in nodes)
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
 from typing import Any, Protocol, TypeVar, overload
 
-from pydantic import JsonValue
+from pydantic import BaseModel, JsonValue
 
 from perdure.agents.arguments import BadArguments
 from perdure.agents.context import Context
@@ -16,9 +16,11 @@ from perdure.agents.nodes import I_contra, Node, O_co
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.tools import RETRIES, TIMEOUT, BaseTool, Duration, Tool, seconds
 from perdure.agents.values import ValueType, shown
+from perdure.errors import DefinitionError
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+Signal = TypeVar("Signal", bound=BaseModel)
 
 
 class CodeNode(Node[I_contra, O_co]):
@@ -95,6 +97,28 @@ class Ask(Node[str, str]):
     def __init__(self, name: str = "ask", *, timeout: Duration | None = None) -> None:
         super().__init__(name, str, str)
         self.timeout = None if timeout is None else seconds(timeout)
+
+
+class WaitFor(Node[Any, Signal]):
+    """Ignores its input, and gives the run's next signal of a class. Fails if `timeout` passes first."""
+
+    def __init__(
+        self, signal: type[Signal], *, name: str | None = None, timeout: Duration | None = None
+    ) -> None:
+        default = f"wait_for_{signal_name(signal)}"
+        super().__init__(name or default, Any, signal)
+        self.signal = signal
+        self.timeout = None if timeout is None else seconds(timeout)
+
+
+def signal_name(signal: object) -> str:
+    if not (isinstance(signal, type) and issubclass(signal, BaseModel)):
+        raise DefinitionError(
+            f"A signal is declared by a subclass of pydantic's BaseModel, unlike {signal!r}."
+        )
+    if signal.__name__ in ("reply", "resume"):
+        raise DefinitionError(f"Perdure has its own signal called {signal.__name__}. Rename the class.")
+    return signal.__name__
 
 
 class Sleep(Node[Duration, None]):

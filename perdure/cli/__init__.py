@@ -24,6 +24,7 @@ COMMANDS = {
     "Talk to an agent": {
         "run": "Start a run and follow it.",
         "reply": "Answer a run's question.",
+        "signal": "Send a run a typed signal.",
         "attach": "Follow a run.",
         "chat": "Hold a conversation that remembers.",
     },

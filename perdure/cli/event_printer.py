@@ -90,6 +90,8 @@ def _line(event: Event) -> list[Part]:
                 f" by {data['by']}" if "by" in data else f" to {data['role']}" if what == "escalated" else ""
             )
             return [(f"· approval of {event.name} {what}{who}", "dim")]
+        case "sleeping":
+            return [(f"· sleeps for {text}", "dim")]
         case "discard":
             return [("(That reply broke off, and is dropped.)", "yellow")]
         case "moderated":

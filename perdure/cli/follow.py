@@ -59,7 +59,7 @@ class Follower:
         return Exit.OK
 
     async def _watch(self, after: int = 0) -> None:
-        """Until the run ends or pauses, waits for staff, or has a question and the input has ended."""
+        """Until the run ends or pauses, waits for staff or a signal, or asks after the input has ended."""
         from perdure.events import Event
 
         news = self.run.follow(after, to_end=True)
@@ -77,7 +77,7 @@ class Follower:
                         await self._update(item)
                         if item.has_ended or item.status == "paused":
                             return
-                        if item.questions and not self._open:  # only staff can move it on
+                        if (item.questions or item.waits_for) and not self._open:  # it needs someone else
                             return
                         if item.reason:
                             self.printer.end_line()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from perdure.cli import screen
 from perdure.cli.invocation import command
+from perdure.text import preview
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
     from perdure.agents.approval_info import ApprovalInfo
     from perdure.agents.write_info import WriteInfo
-    from perdure.engine.client.status import QuestionInfo, RunInfo
+    from perdure.engine.client.status import AwaitedSignal, QuestionInfo, RunInfo, SignalInfo
     from perdure.store.charges import Charge, Cost
 
 Hint = tuple[str, str]
@@ -35,6 +36,14 @@ def say_result(result: object) -> None:
 
 def question(asked: QuestionInfo) -> str:
     return f"{asked.id} ({asked.kind}): {asked.text}"
+
+
+def awaited(signal: AwaitedSignal) -> str:
+    return f"{signal.name}, until {screen.when(signal.until)}" if signal.until else signal.name
+
+
+def signal(sent: SignalInfo) -> str:
+    return f"{sent.name} ({sent.state}): {preview(screen.as_json(sent.data))}"
 
 
 def answered(asked: QuestionInfo | None, text: str) -> screen.Part:
@@ -112,6 +121,8 @@ def how_to_reply(run: str, asked: QuestionInfo) -> Hint:
 def next_steps(info: RunInfo) -> list[Hint]:
     """The commands that would move a run on."""
     hints = [how_to_reply(info.id, asked) for asked in info.questions]
+    names = dict.fromkeys(each.name for each in info.waits_for)
+    hints += [("Signal:", command("signal", info.id, name, "DATA_AS_JSON")) for name in names]
     if info.status == "waiting":
         hints.append(("Re-attach:", command("attach", info.id)))
     elif info.status == "paused" and any(write.state == "unknown" for write in info.writes):

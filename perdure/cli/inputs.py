@@ -33,8 +33,11 @@ _FORMATTED = re.compile(r"(?=.*([$€£¥₹,']|\d[ .]\d{3}\b|[A-Z]{3}))(?=.*\d)
 
 
 def input_for(agent: Agent[Any, Any], text: str) -> object:
-    """Text as it is for an agent that takes text, and else JSON."""
-    value_type = agent.strategy.input
+    return value_for(agent.name, agent.strategy.input, text)
+
+
+def value_for(taker: str, value_type: ValueType[Any], text: str) -> Any:
+    """Text as it is where text is wanted, and else JSON."""
     if value_type.annotation is str:
         return text
     try:
@@ -45,7 +48,7 @@ def input_for(agent: Agent[Any, Any], text: str) -> object:
         fields = ", ".join(f'"{name}": ...' for name in value_type.schema.get("properties", ()))
         form = f" like {{{fields}}}" if fields else ""
         raise InputError(
-            f"The input is not valid JSON: {error}. {agent.name} takes {value_type}, as JSON{form}."
+            f"The input is not valid JSON: {error}. {taker} takes {value_type}, as JSON{form}."
         ) from None
     try:
         value = _typed(value_type, data)
@@ -54,7 +57,7 @@ def input_for(agent: Agent[Any, Any], text: str) -> object:
     except ValueError as error:
         with suppress(ValueError):  # a word that looks like a number
             return _typed(value_type, text)
-        raise InputError(f"{agent.name} takes {value_type}: {error}.") from None
+        raise InputError(f"{taker} takes {value_type}: {error}.") from None
 
 
 def json_value(text: str) -> Any:

@@ -42,6 +42,7 @@ class Outcome(Frozen):
     over: str | None = None  # the storage that it began with, where an earlier call of the turn changed that
     head: str | None = None
     label: str | None = None
+    attached: str | None = None  # the message with the files that came with an answer
 
     @property
     def failed(self) -> bool:
@@ -90,7 +91,7 @@ class Question(Frozen):
 class Action(Frozen):
     """Something for the workflow to do."""
 
-    kind: Literal["node", "read", "local_read", "write", "undo", "ask", "sleep", "branch"]
+    kind: Literal["node", "read", "local_read", "write", "undo", "ask", "sleep", "signal", "branch"]
     step: str
     name: str
     call: str | None = None
@@ -119,6 +120,34 @@ class Retrying(Frozen):
     since: datetime | None = None
 
 
+class RawSignal(Frozen):
+    """A Temporal signal that may be a typed one. The root holds it until a wait for its name opens."""
+
+    id: str
+    name: str
+    data: str
+
+
+class SignalArrival(Frozen):
+    """Tells a run that the store has a signal for it."""
+
+    name: str
+    number: int
+
+
+class SignalWait(Frozen):
+    name: str
+    after: int = 0  # the number of the last signal that the store had when the waiter looked
+    until: datetime | None = None
+
+
+class TakenSignal(Frozen):
+    """What `signal:NAME` found: a signal's data if it took one, and the number of the run's last signal."""
+
+    ref: str | None = None
+    last: int
+
+
 class StepInput(Frozen):
     """The input of each of a run's activities."""
 
@@ -130,6 +159,8 @@ class StepInput(Frozen):
     ref: str | None = None
     outcomes: tuple[Outcome, ...] = ()  # of the last turn's actions
     messages: tuple[str, ...] = ()  # from the user
+    attached: tuple[str, ...] = ()  # the messages with the files that came with those
+    raw_signal: RawSignal | None = None
     order: "StopRequest | None" = None
     checked: bool = False  # whether `check:TOOL` has passed this call
     approved: tuple[str, ...] = ()  # the approvals that it has waited for: their ids, or else their refs
@@ -187,6 +218,7 @@ class ReplySignal(Frozen):
     text: str = Field(max_length=REPLY_LIMIT)
     question_id: str | None = None
     message_id: str | None = Field(default=None, max_length=200)
+    attached: str | None = Field(default=None, pattern="^[0-9a-f]{24}$")  # the message with its files
 
 
 class Wait(Frozen):
@@ -195,18 +227,24 @@ class Wait(Frozen):
     id: str
     question: Question | None = None
     reason: str | None = None
+    signal: SignalWait | None = None
     branch: str | None = None  # the workflow that waits
+    signal_timeout: float | None = None
     is_consent: bool = False  # a pause that only a person's `resume` may end
     since: datetime | None = None  # of a branch's pause: when the attempt that led to it began
     deadline: datetime | None = None  # set by the root, so that continue-as-new does not extend a timeout
     retry_after: float | None = None  # seconds after which a pause ends by itself
 
     @property
-    def kind(self) -> Literal["ask", "approval", "pause", "consent"]:
+    def kind(self) -> Literal["ask", "approval", "signal", "pause", "consent"]:
+        if self.signal:
+            return "signal"
         return self.question.kind if self.question else "consent" if self.is_consent else "pause"
 
     @property
     def timeout(self) -> float | None:
+        if self.signal:
+            return self.signal_timeout
         return self.question.timeout if self.question else self.retry_after
 
 
@@ -217,6 +255,8 @@ class WaitResult(Frozen):
     text: str | None = None
     at: datetime | None = None  # when a reply to an approval came
     decision: str | None = None  # the ref of an approver's decision
+    attached: str | None = None
+    raw_signal: RawSignal | None = None
 
 
 class OpenTurn(Frozen):
@@ -228,6 +268,7 @@ class OpenTurn(Frozen):
     owner: str  # the execution that began the turn
     last_step: int = 0
     messages: tuple[str, ...] = ()  # what the model was given for this turn
+    attached: tuple[str, ...] = ()
     continuations: int = 0  # since these branches were opened
     waits: tuple[Wait, ...] = ()  # of branches that have not been sent their result
     results: tuple[WaitResult, ...] = ()  # of those among them that have ended
@@ -248,6 +289,9 @@ class RunInput(Frozen):
     held: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
     seen: tuple[str, ...] = ()
+    attached: tuple[str, ...] = ()
+    raw_signals: tuple[RawSignal, ...] = ()
+    arrivals: tuple[SignalArrival, ...] = ()  # the last of each name
     deadline: datetime | None = None
     history_events: int = 2000
     previews: bool = True
@@ -298,6 +342,7 @@ class Memo(Frozen):
     status: Status = "running"
     reason: str | None = None
     questions: tuple[Question, ...] = ()
+    signals: tuple[SignalWait, ...] = ()
     how_to_answer: JsonValue = None
     retrying: tuple[Retrying, ...] = ()  # oldest first
     unread: tuple[str, ...] = ()

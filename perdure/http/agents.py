@@ -6,8 +6,8 @@ from pydantic import create_model
 
 from perdure.agents.agent import Agent
 from perdure.http.base_api import BaseApi
-from perdure.http.route import Caller, IdempotencyKey
-from perdure.http.schemas import AgentView, Body, RunView, SessionName, Wait
+from perdure.http.route import Caller, IdempotencyKey, takes_attachments
+from perdure.http.schemas import AgentView, Attachments, Body, RunView, SessionName, Wait
 
 
 def add_routes(api: BaseApi) -> None:
@@ -22,21 +22,25 @@ def add_routes(api: BaseApi) -> None:
 def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
     name, strategy = agent.name, agent.strategy
     typed: Any = RunView
-    Start: Any = create_model(f"{name}_start", __base__=Body, input=(strategy.input.annotation, ...))
+    Start: Any = create_model(
+        f"{name}_start", __base__=Body, input=(strategy.input.annotation, ...), attachments=(Attachments, ())
+    )
     options: dict[str, Any] = {
         "tags": [name],
         "response_model": create_model(f"{name}_run", __base__=typed[strategy.output.annotation]),
     }
 
     @api.router.post(f"/agents/{name}/runs", operation_id=f"start_{name}", **options)
+    @takes_attachments
     async def start(
         body: Start, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
     ) -> dict[str, Any]:
         """Start a run outside any session."""
-        run = await api.start(agent, body.input, caller, key=idempotency_key)
+        run = await api.start(agent, body.input, caller, key=idempotency_key, attachments=body.attachments)
         return dict(await api.view(run, caller, wait))
 
     @api.router.post(f"/agents/{name}/sessions/{{session}}/messages", operation_id=f"send_{name}", **options)
+    @takes_attachments
     async def send(
         session: SessionName,
         body: Start,
@@ -45,5 +49,7 @@ def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
         wait: Wait = 0,
     ) -> dict[str, Any]:
         """Take a turn in one of the caller's sessions. If a run there is asking, text answers it."""
-        run = await api.start(agent, body.input, caller, session=session, key=idempotency_key)
+        run = await api.start(
+            agent, body.input, caller, session=session, key=idempotency_key, attachments=body.attachments
+        )
         return dict(await api.view(run, caller, wait))

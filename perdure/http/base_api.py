@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from fastapi.security import HTTPBearer
 from perdure.agents import values
 from perdure.agents.agent import Agent
 from perdure.base_app import BaseApp
+from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.engine.client.starting import UnknownToStore, valid_input
@@ -21,6 +22,7 @@ from perdure.http.auth import Authenticator, BearerJWT, Identity, this_machine
 from perdure.http.limits import Limits, RateLimiter
 from perdure.http.route import Json, authenticated_route
 from perdure.http.schemas import Problem, RunView, view
+from perdure.messages import Attachment
 from perdure.store.content import content_id
 from perdure.telemetry import log
 
@@ -60,7 +62,7 @@ class BaseApi:
         self.limiter = RateLimiter(limits)
         problems = {
             **PROBLEMS,
-            413: f"The body is past {limits.body:,} bytes.",
+            413: f"The body is past {limits.body:,} bytes, not counting its attachments.",
             429: f"Past {limits.rate} requests a minute, or {limits.streams} open streams.",
         }
         bearer = HTTPBearer(bearerFormat="JWT", auto_error=False)  # for the OpenAPI document alone
@@ -88,16 +90,18 @@ class BaseApi:
         session: str | None = None,
         key: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        attachments: Sequence[Attachment] = (),
     ) -> Run[Out]:
         """Start a run as the caller. One user's requests to one agent with one `key` give one run.
 
         The run has `metadata` and the caller's own, which wins where both have a key.
         """
         metadata = {**(metadata or {}), **caller.metadata}
+        files = await asyncio.to_thread(checked_files, attachments) if attachments else ()
         id = f"{agent.name}-{content_id(caller.user, key)[:24]}" if key else None
         try:
             run = await (await self.client()).start(
-                agent, input, id=id, user=caller.user, session=session, metadata=metadata
+                agent, input, id=id, user=caller.user, session=session, metadata=metadata, attachments=files
             )
         except UnknownToStore as error:
             log.warning("an idempotency key names a run that is not in the store", reason=str(error))
@@ -109,6 +113,8 @@ class BaseApi:
             first = self.app.store.runs.get(id)
             if first is None:
                 return True
+            if [file.data for file in input_files(self.app.store, first)] != [file.data for file in files]:
+                return False
             kind, stored = agent.strategy.input, self.app.store.content.value(first.input).data
             asked = valid_input(self.app, agent, input)
             with suppress(ValueError):  # a deploy has changed the type since

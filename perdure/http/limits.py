@@ -1,10 +1,12 @@
 """How much one user may ask of one server process."""
 
+import json
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cachetools import TTLCache
 from fastapi import HTTPException, Request
@@ -12,10 +14,13 @@ from pydantic import PositiveInt
 from pydantic_settings import SettingsConfigDict
 from starlette.types import Message
 
+from perdure.messages import ATTACHMENT_LIMIT
 from perdure.settings import Variables
 
 MINUTE = 60
 USERS = 100_000
+FILE_BYTES = 17_000_000  # the most that attachments may have, in base64 with escapes and line breaks
+FILE_DATA = re.compile(rb'"data"\s*:\s*"[^"]*"')
 
 
 class Limits(Variables):
@@ -42,10 +47,10 @@ class RateLimiter:
             raise _too_many(f"The limit is {rate} requests a minute.", refill - MINUTE)
         self._full_at[user] = now + refill
 
-    def limit_body(self, request: Request) -> Request:
+    def limit_body(self, request: Request, has_files: bool = False) -> Request:
         """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
-        limit, size = self._limits.body, 0
-        refusal = HTTPException(413, f"The body is past the limit of {limit:,} bytes.")
+        limit, size = self._limits.body + FILE_BYTES * has_files, 0
+        refusal = self._too_large(has_files)
         declared = request.headers.get("content-length", "")
 
         async def receive() -> Message:
@@ -58,6 +63,23 @@ class RateLimiter:
             return message
 
         return Request(request.scope, receive)
+
+    async def limit_all_but_files(self, request: Request) -> None:
+        body, limit = await request.body(), self._limits.body
+        if len(body) <= limit:
+            return
+        # Parsing much JSON is slow unless nearly all of it is a few long strings.
+        if len(FILE_DATA.sub(b"", body, count=100)) <= limit:
+            with suppress(AttributeError, KeyError, TypeError, ValueError, RecursionError):
+                fields = await request.json()
+                rest = {**fields, "attachments": [{**file, "data": ""} for file in fields["attachments"]]}
+                if len(json.dumps(rest, ensure_ascii=False, separators=(",", ":")).encode()) <= limit:
+                    return
+        raise self._too_large(has_files=True)
+
+    def _too_large(self, has_files: bool) -> HTTPException:
+        files = f" Its attachments may add {ATTACHMENT_LIMIT:,} bytes, in base64." if has_files else ""
+        return HTTPException(413, f"The body is past the limit of {self._limits.body:,} bytes.{files}")
 
     @contextmanager
     def stream(self, user: str) -> Iterator[None]:

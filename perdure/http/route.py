@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,6 +16,14 @@ from perdure.http.auth import Authenticator, Identity, unauthorized
 from perdure.http.limits import RateLimiter
 from perdure.telemetry import log
 from perdure.text import preview
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
+
+
+def takes_attachments(endpoint: Endpoint) -> Endpoint:
+    """Let a route's body be larger by the files in its `attachments`."""
+    vars(endpoint)["takes_attachments"] = True
+    return endpoint
 
 
 class Json(JSONResponse):
@@ -38,11 +46,14 @@ def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> ty
     class AuthenticatedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
+            has_files = getattr(self.endpoint, "takes_attachments", False)
 
             async def handle_authenticated(request: Request) -> Response:
-                request = limiter.limit_body(request)  # an authenticator may read the body too
+                request = limiter.limit_body(request, has_files)  # an authenticator may read the body too
                 try:
                     request.state.perdure_caller = await identify(request)
+                    if has_files:
+                        await limiter.limit_all_but_files(request)
                     with trace.use_span(
                         _span(request), record_exception=False, set_status_on_exception=False
                     ):

@@ -11,7 +11,7 @@ from perdure.engine.client.status import only_question, open_question
 from perdure.engine.payloads import Status, approves
 from perdure.errors import InputError, WrongState
 from perdure.http.base_api import BaseApi
-from perdure.http.route import Caller, IdempotencyKey
+from perdure.http.route import Caller, IdempotencyKey, takes_attachments
 from perdure.http.schemas import Reply, RunView, Wait, view
 from perdure.store.journal import WriteState
 
@@ -63,6 +63,7 @@ def add_routes(api: BaseApi) -> None:
         return await api.view(await api.find(id, caller), caller, wait)
 
     @api.router.post("/runs/{id}/reply", tags=["runs"], operation_id="reply")
+    @takes_attachments
     async def reply(
         id: str, body: Reply, caller: Caller, idempotency_key: IdempotencyKey = None, wait: Wait = 0
     ) -> RunView[Any]:
@@ -79,7 +80,7 @@ def add_routes(api: BaseApi) -> None:
             decide = run.approve if approves(body.text) else partial(run.reject, reason=body.text)
             await decide(question.id, by=caller.user, operator=caller.operator)
         else:
-            await run.deliver(body.text, question.id if question else None, idempotency_key)
+            await run.deliver(body.text, question.id if question else None, idempotency_key, body.attachments)
         return await api.view(run, caller, wait)
 
     @api.router.post("/runs/{id}/cancel", tags=["runs"], operation_id="cancel")

@@ -18,11 +18,13 @@ from pydantic_core import to_jsonable_python
 
 from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.patches import is_record, walk
+from perdure.engine.client.attachments import FILES
 from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
 from perdure.events import Event
 from perdure.http.auth import Identity
+from perdure.messages import ATTACHMENT_LIMIT, Attachment
 
 Out = TypeVar("Out")
 
@@ -45,9 +47,15 @@ class Body(BaseModel):
         return valid
 
 
+Attachments = Annotated[
+    tuple[Attachment, ...], Field(description=f"At most {FILES} files, of {ATTACHMENT_LIMIT:,} bytes in all.")
+]
+
+
 class Reply(Body):
     text: str = Field(max_length=REPLY_LIMIT)
     question_id: str | None = None
+    attachments: Attachments = ()
 
 
 class Rollback(Body):

@@ -10,6 +10,7 @@ from perdure.store.journal import Journal
 from perdure.store.memories import Memories
 from perdure.store.runs import Runs
 from perdure.store.schedules import ScheduleNames
+from perdure.store.signals import Signals
 
 
 class Store:
@@ -23,6 +24,7 @@ class Store:
         self.approvals = Approvals(self.database)
         self.checkpoints = Checkpoints(self.database)
         self.events = EventLog(self.database)
+        self.signals = Signals(self.database)
         self.charges = Charges(self.database)
         self.memories = Memories(self.database)
         self.schedules = ScheduleNames(self.database)

@@ -179,6 +179,19 @@ events = table(
     Index("ix_perdure_events_kind", "kind"),
 )
 
+signals = table(
+    "signals",
+    Column("run", Uuid, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("name", Name, nullable=False),
+    Column("key", Id, nullable=False),
+    Column("value", Id, nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("step", Name),
+    Column("root_step", Integer),
+    UniqueConstraint("run", "key", name="uq_perdure_signals_key"),
+)
+
 charges = table(
     "charges",
     Column("id", Uuid, primary_key=True),

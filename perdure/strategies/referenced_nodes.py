@@ -4,6 +4,7 @@ This is a search, and code can hide a node from it. So the engine pauses a run t
 which was not found here, and an undo trusts only the journal's record of its tool.
 """
 
+import dis
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,8 +13,10 @@ from inspect import getattr_static, iscoroutinefunction
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from pydantic import BaseModel
+
 from perdure.agents.agent import Agent
-from perdure.agents.basic_nodes import ToolNode
+from perdure.agents.basic_nodes import ToolNode, WaitFor
 from perdure.agents.middleware import Middleware
 from perdure.agents.nodes import Node
 from perdure.agents.tools import Tool
@@ -22,6 +25,7 @@ from perdure.agents.tools import Tool
 def referenced(function: object, *declared: object) -> tuple[list[Node[Any, Any]], bool]:
     """The nodes that a function leads to, and whether it leads to a moderator that may make more."""
     nodes: list[Node[Any, Any]] = []
+    signal_names: set[object] = set()
     withholds, home = False, _package(function)
     seen: dict[tuple[int, frozenset[str]], object] = {}  # holds each value, so that no id is used again
     queue: list[tuple[object, frozenset[str]]] = [(value, frozenset()) for value in (function, *declared)]
@@ -41,11 +45,29 @@ def referenced(function: object, *declared: object) -> tuple[list[Node[Any, Any]
             names = frozenset(_names(value.__code__))
             if iscoroutinefunction(value) or _is_apps(value, home):
                 queue += [(each, names) for each in _variables(value)]
+                signal_names.update(_waited_for(value.__code__) if "wait_for" in names else ())
         else:
             is_middleware = issubclass(value if isinstance(value, type) else type(value), Middleware)
             withholds |= is_middleware and getattr_static(value, "withholds") is True
             queue += [(each, names) for each in _inside(value, names, home)]
-    return nodes, withholds
+    models = dict.fromkeys(
+        each for each in seen.values() if isinstance(each, type) and issubclass(each, BaseModel)
+    )
+    return [*nodes, *(WaitFor(model) for model in models if model.__name__ in signal_names)], withholds
+
+
+def _waited_for(code: CodeType) -> Iterator[object]:
+    """The names just after each `wait_for`, as in `wait_for(Parcel)` and `wait_for(carriers.Parcel)`."""
+    operands = [
+        instruction.argval
+        for instruction in dis.get_instructions(code)
+        if instruction.opname != "EXTENDED_ARG"
+    ]
+    for index, operand in enumerate(operands):
+        if isinstance(operand, CodeType):
+            yield from _waited_for(operand)
+        elif operand == "wait_for":
+            yield from operands[index + 1 : index + 3]
 
 
 def _variables(function: FunctionType) -> Iterator[object]:

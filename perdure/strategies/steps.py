@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
-from perdure.agents.basic_nodes import Ask, Sleep, ToolNode
+from perdure.agents.basic_nodes import Ask, Signal, Sleep, ToolNode, WaitFor, signal_name
 from perdure.agents.context import Context
 from perdure.agents.nodes import Node
 from perdure.agents.tools import Duration, Tool
@@ -23,6 +23,7 @@ P = ParamSpec("P")
 _sleep = Sleep()
 _ask = lru_cache(256)(Ask)
 _tool_node: Callable[[Tool[..., Any]], Node[Any, Any]] = lru_cache(256)(ToolNode)
+_wait_for: Callable[..., Node[Any, Any]] = lru_cache(256)(WaitFor)
 _checkpoint = lru_cache(256)(checkpoint)
 
 
@@ -81,6 +82,12 @@ class Steps:
     async def ask(self, question: str, *, timeout: Duration | None = None) -> str:
         """The user's answer. If `timeout` passes first, this raises `Fail`."""
         return await self.run(_ask(timeout=timeout), question)
+
+    async def wait_for(self, signal: type[Signal], *, timeout: Duration | None = None) -> Signal:
+        """The run's next signal of a class, even one that came early. After `timeout`, this raises `Fail`."""
+        signal_name(signal)  # an instance would fail in the cache, with an error about hashing
+        received: Signal = await self.run(_wait_for(signal, timeout=timeout), None)
+        return received
 
     async def sleep(self, duration: Duration) -> None:
         """Wait without holding a process."""

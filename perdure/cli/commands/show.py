@@ -63,6 +63,9 @@ def _describe(info: RunInfo) -> None:
         if info.retrying
         else [],
         "Question": [*map(formatting.question, info.questions)],
+        "Waits for": [*map(formatting.awaited, info.waits_for)],
+        "Sleeps until": [screen.when(info.sleeps_until)] if info.sleeps_until else [],
+        "Signals": [*map(formatting.signal, info.signals)],
         "Result": [formatting.value(info.result)] if info.status == "succeeded" else [],
         "Unread": info.unread,
         "Notes": info.notes,

@@ -15,6 +15,7 @@ from perdure.engine.activities.model import call_model
 from perdure.engine.activities.node import run_node
 from perdure.engine.activities.route import route
 from perdure.engine.activities.services import StepServices
+from perdure.engine.activities.signal import take_signal
 from perdure.engine.activities.tool import call_tool
 from perdure.engine.activities.undo import undo
 from perdure.engine.activities.unwind import unwind
@@ -47,6 +48,7 @@ ACTIVITIES = {
     "node": run_node,
     "check": check_call,
     "tool": call_tool,
+    "signal": take_signal,
     "undo": undo,
     "unwind": unwind,
     "close": close,

@@ -15,7 +15,7 @@ from perdure.engine.activities.actions import count_step, question, record_progr
 from perdure.engine.activities.availability import offered
 from perdure.engine.activities.branches import branch
 from perdure.engine.activities.compression import compress
-from perdure.engine.activities.outcomes import apply_outcomes
+from perdure.engine.activities.outcomes import append_files, apply_outcomes
 from perdure.engine.payloads import Action, NextActions, Outcome, Progress
 from perdure.engine.runtime.stack import read, write
 from perdure.engine.runtime.step import Step
@@ -32,7 +32,9 @@ class ModelTurn:
     def __init__(self, step: Step, notes: list[UserMessage]) -> None:
         """Bring the conversation up to date, and make that the step's checkpoint."""
         apply_outcomes(step)
-        step.append(*(UserMessage(text=text) for text in step.input.messages), *notes)
+        step.append(*(UserMessage(text=text) for text in step.input.messages))
+        append_files(step, step.input.attached)
+        step.append(*notes)
         self.step, level = step, step.stack[-1]
         self.subtask: Subtask[Any, Any] = step.stack.top(Subtask)
         self.agent = level.agent

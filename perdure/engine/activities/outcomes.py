@@ -1,5 +1,7 @@
 """Applying the outcomes of a run's last actions to its state. `route` and a model call both begin so."""
 
+from collections.abc import Iterable
+
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.step import Step
 from perdure.messages import AssistantMessage, ToolResult
@@ -18,6 +20,13 @@ def apply_outcomes(step: Step) -> None:
         step.update(storage=step.put_storage())
     if step.state.progress and outcomes:
         _append_results(step, {outcome.call: outcome for outcome in outcomes})
+    append_files(step, (outcome.attached for outcome in outcomes))
+
+
+def append_files(step: Step, messages: Iterable[str | None]) -> None:
+    """Add the stored messages that hold the files of replies."""
+    for ref in filter(None, messages):
+        step.update(head=step.work.link(step.state.head, ref))
 
 
 def _append_results(step: Step, outcomes: dict[str | None, Outcome]) -> None:
@@ -44,6 +53,8 @@ def outcome_text(step: Step, outcome: Outcome | None) -> str:
         return "Not run, because another call failed."
     if outcome.kind == "declined":
         return f"Not run: the user did not approve it, and said: {outcome.text}"
+    if outcome.kind == "timeout" and outcome.text == "signal":
+        return "No signal came in time."
     if outcome.kind == "timeout":
         return (
             "Not run: nobody approved it in time."

@@ -4,11 +4,12 @@ Where a text must pass a middleware's `check_text`, the same code runs as the or
 """
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 
 from perdure.agents.agent import called_agent
 from perdure.agents.arguments import BadArguments
-from perdure.agents.basic_nodes import Ask, CodeNode, Sleep, ToolNode
+from perdure.agents.basic_nodes import Ask, CodeNode, Sleep, ToolNode, WaitFor
 from perdure.agents.middleware import Middleware
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
@@ -152,6 +153,10 @@ class Router:
             case Sleep():
                 length = input if isinstance(input, float) else input.total_seconds()
                 action = Action(kind="sleep", step=id, name=node.name, seconds=seconds(max(length, 0.001)))
+                lasts = str(timedelta(seconds=round(action.seconds)))
+                step.events.report("sleeping", lasts, data={"seconds": action.seconds})
+            case WaitFor():
+                action = Action(kind="signal", step=id, name=node.signal.__name__, seconds=node.timeout or 0)
             case _:
                 raise Pause(f"{node.name} is a kind of node that Perdure cannot run.")
         return NextActions(state=step.state, actions=(action,))

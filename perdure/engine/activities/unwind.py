@@ -61,6 +61,8 @@ async def unwind(step: Step) -> UndoPlan:
         if undos or target.state is None:
             return UndoPlan(step=floor, undos=undos)
         step.state = target.state
+        if target.after is not None:
+            step.store.signals.give_back(locked, target.after)
         if point := target.checkpoint:
             step.append(*target.notes)
             standing = made_after(journal, point.step)

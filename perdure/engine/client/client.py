@@ -19,6 +19,7 @@ from perdure.agents.approval_info import ApprovalInfo
 from perdure.base_app import BaseApp
 from perdure.engine.client import erasing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
+from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus, with_writes
@@ -107,6 +108,8 @@ class Client:
             metadata: For `ctx.metadata`, and for finding the run and its cost. No model sees it.
         """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
+        if session and attachments:  # they may become a reply's, which cannot be refused once it is stored
+            attachments = await asyncio.to_thread(checked_files, attachments)
         namespace = await namespace_id(self.temporal)
         new = starting.new_record(
             self.app, agent.name, id, user, model, session, namespace=namespace, metadata=metadata
@@ -114,7 +117,7 @@ class Client:
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
-        can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT and not attachments
+        can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT
         is_new_message = session and record.uuid == new.uuid
         async with starting.cancel_on_failure(self.app, record, has_own_id=id is not None):
             if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
@@ -238,7 +241,8 @@ class Client:
         store = self.app.store
         if answer := await asyncio.to_thread(store.runs.by_uuid, uuid):
             text = (await asyncio.to_thread(store.content.value, answer.input)).data
-            await run.deliver(text, None if answer.reason == uuid else answer.reason, uuid)
+            files = await asyncio.to_thread(input_files, store, answer)
+            await run.deliver(text, None if answer.reason == uuid else answer.reason, uuid, files)
 
     async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
         """A run by its id. Given a `user`, other users' runs do not exist."""

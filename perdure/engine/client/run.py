@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -11,13 +11,14 @@ from typing import Generic, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.client import operations, starting, undoing
+from perdure.engine.client import operations, signals, starting, undoing
 from perdure.engine.client.approvals import as_approver, decide
+from perdure.engine.client.attachments import store_files
 from perdure.engine.client.status import (
     DAMAGED,
     ELSEWHERE,
@@ -31,10 +32,10 @@ from perdure.engine.client.status import (
     without_content,
 )
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
-from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal, approves
+from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal, SignalArrival, approves
 from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
-from perdure.messages import Message
+from perdure.messages import Attachment, Message
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.runs import RunRecord
 from perdure.text import encodable, explain
@@ -108,6 +109,10 @@ class Run(Generic[Out]):
                 cost_by_node=store.charges.by_node(run.uuid),
                 session_cost=store.charges.of_session(run.user, run.session) if run.session else None,
                 calls=tuple(store.charges.of(run.uuid)),
+                signals=signals.received(store, run),
+                sleeps_until=signals.sleeps_until(
+                    store, run, status, checkpoints[-1].step if checkpoints else 0
+                ),
             )
 
         return await asyncio.to_thread(details)
@@ -226,22 +231,41 @@ class Run(Generic[Out]):
     # Controlling
 
     async def reply(
-        self, text: str, *, question_id: str | None = None, message_id: str | None = None
+        self,
+        text: str,
+        *,
+        question_id: str | None = None,
+        message_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
     ) -> None:
         """Answer the open question, or the one named. With none open, the model gets it as a message."""
         if not question_id and (question := only_question(await self.status())):
             question_id = question.id
-        await self.deliver(text, question_id or None, message_id)
+        await self.deliver(text, question_id or None, message_id, attachments)
 
-    async def deliver(self, text: str, question_id: str | None, message_id: str | None = None) -> None:
+    async def deliver(
+        self,
+        text: str,
+        question_id: str | None,
+        message_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> None:
         """For a caller that has looked already: with no id, it cannot approve what was asked since."""
         if len(text) > REPLY_LIMIT:
             raise InputError(f"The reply has {len(text):,} characters, past the limit of {REPLY_LIMIT:,}.")
         if not approves(text):  # no mask may turn a yes into a refusal
             text = await asyncio.to_thread(self.connection.app.masked, text)
+        files = (
+            await asyncio.to_thread(store_files, self.connection.app, self.record, attachments)
+            if attachments
+            else None
+        )
         try:
             reply = ReplySignal(
-                text=encodable(text), question_id=question_id, message_id=message_id or uuid4().hex
+                text=encodable(text),
+                question_id=question_id,
+                message_id=message_id or uuid4().hex,
+                attached=files,
             )
         except ValidationError as error:
             raise InputError(f"The reply is wrong: {explain(error)}.") from None
@@ -298,6 +322,23 @@ class Run(Generic[Out]):
             reason=reason,
             for_customer=for_customer,
         )
+
+    async def signal(
+        self, signal: BaseModel | str, data: Mapping[str, object] | None = None, /, *, id: str | None = None
+    ) -> bool:
+        """Send a signal: an instance, or its class's name and its fields. It is kept until a wait takes it.
+
+        A signal with the class and `id` of an earlier one is a repeat, which does nothing and gives False.
+        """
+        app, has_ended = self.connection.app, (await self.status()).has_ended
+        stored, is_new = await in_thread(lambda: signals.keep(app, self.record, signal, data, id, has_ended))
+        # Also after a repeat, since the first sender may have died here. A queued turn has no workflow yet.
+        if stored.state == "kept" and not has_ended:
+            with suppress(NotFound), temporal_errors():
+                await self.workflow.signal(
+                    "perdure.arrived", SignalArrival(name=stored.name, number=stored.number)
+                )
+        return is_new
 
     async def cancel(self, *, force: bool = False) -> None:
         """Ask it to stop and undo its writes. Returns once the request is recorded.

@@ -20,12 +20,13 @@ from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.sizes import TooLarge, within
 from perdure.agents.values import shown_text
 from perdure.base_app import BaseApp
+from perdure.engine.client.attachments import files_message
 from perdure.engine.connection import Connection, describe, search_attributes, temporal_errors
 from perdure.engine.payloads import HIDDEN, RunInput, State, WorkflowStart
 from perdure.engine.runtime.stack import Frame, Place
 from perdure.engine.workflows.options import start_options
 from perdure.errors import InputError, PerdureError, SetupError
-from perdure.messages import Attachment, UserMessage
+from perdure.messages import Attachment
 from perdure.models.registry import check_name
 from perdure.store import cleanup
 from perdure.store.runs import RunRecord
@@ -137,7 +138,7 @@ def create(
         raise InputError(f"The input has {size:,} bytes, past the limit of {INPUT_LIMIT:,}.")
     ref = work.put(data)
     place = work.put(Place(frames=(Frame(name=strategy.name, input=ref, visit="0"),)))
-    files = UserMessage(text="Attached:", attachments=app.masked(tuple(attachments)), at=record.created_at)
+    files = files_message(app, attachments, record.created_at)
     state = State(place=place, opening=True, head=work.append(None, files) if attachments else None)
     return work.create(
         record.model_copy(

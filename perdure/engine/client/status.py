@@ -20,6 +20,7 @@ from perdure.store import Store
 from perdure.store.charges import Charge, Cost
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.runs import RunRecord
+from perdure.store.signals import SignalState
 
 TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
 CANCEL_PENDING = "It has been cancelled, and waits for a worker to carry that out."
@@ -41,6 +42,17 @@ class QuestionInfo(Frozen):
     role: str | None = None  # who decides an approval, if not the run's user
 
 
+class AwaitedSignal(Frozen):
+    name: str
+    until: datetime | None
+
+
+class SignalInfo(Frozen):
+    name: str
+    state: SignalState
+    data: JsonValue
+
+
 class RunStatus(Frozen):
     id: str
     agent: str
@@ -54,6 +66,7 @@ class RunStatus(Frozen):
     questions: tuple[QuestionInfo, ...]
     unread: tuple[str, ...]
     writes: tuple[WriteSummary, ...] = ()  # what the journal says was done, whatever `result` says
+    waits_for: tuple[AwaitedSignal, ...] = ()
     retrying: RetryInfo | None = None
     metadata: dict[str, str] = Field(default_factory=dict)
     cursor: str = ""  # for `list(after=)`, to get the runs that follow this one
@@ -79,6 +92,8 @@ class RunInfo(RunStatus):
     cost_by_node: dict[str, Cost]
     session_cost: Cost | None
     calls: tuple[Charge, ...]
+    signals: tuple[SignalInfo, ...] = ()  # the latest that it was sent
+    sleeps_until: datetime | None = None
 
 
 def only_question(status: RunStatus) -> QuestionInfo | None:
@@ -130,6 +145,9 @@ def status_of(
             )
     except (NotFound, ValueError):
         status, reason = status if status in ENDED else "paused", DAMAGED
+    awaited = memo.signals if status in ("waiting", "paused") else ()
+    if awaited and not (reason or questions):
+        reason = f"It waits for the signal {', '.join(dict.fromkeys(signal.name for signal in awaited))}."
     stored = run.unread if status in ENDED else ()
     return RunStatus(
         **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
@@ -140,6 +158,7 @@ def status_of(
         result=result,
         question=next(iter(questions), None),
         questions=questions,
+        waits_for=tuple(AwaitedSignal(name=signal.name, until=signal.until) for signal in awaited),
         unread=stored + memo.unread[len(stored) :],
         retrying=retrying_of(store, run, described, memo),
         is_current=status in ENDED

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import groupby
 
 from temporalio import workflow
@@ -14,7 +15,9 @@ from perdure.engine.payloads import (
     Outcome,
     Question,
     RunInput,
+    SignalWait,
     State,
+    TakenSignal,
     Wait,
     approves,
 )
@@ -95,6 +98,8 @@ class ActionExecutor:
         if action.kind == "sleep":
             await self._signals.wait_until(lambda: False, action.seconds, action.name)
             return Outcome()
+        if action.kind == "signal":
+            return await self._wait_for_signal(action, state)
         if action.kind == "ask" and action.question:
             return await self._ask(action.question, action.call)
         if action.kind in ("read", "local_read", "write"):
@@ -102,15 +107,33 @@ class ActionExecutor:
         input = self._activities.step_input(action.step, state)
         return await self._activities.call(f"{action.kind}:{action.name}", input, Outcome, action)
 
+    async def _wait_for_signal(self, action: Action, state: State) -> Outcome:
+        """Look in the store, and again after each wake-up. The last look comes after the timeout."""
+        until = workflow.now() + timedelta(seconds=action.seconds) if action.seconds else None
+        raw, has_expired = None, False
+        while True:
+            input = self._activities.step_input(action.step, state, raw_signal=raw)
+            taken = await self._activities.call(f"signal:{action.name}", input, TakenSignal)
+            self._signals.mark_read(raw)
+            if taken.ref:
+                return Outcome(ref=taken.ref)
+            if has_expired:
+                return Outcome(kind="timeout", text="signal")
+            left = max((until - workflow.now()).total_seconds(), 0.001) if until else None
+            signal = SignalWait(name=action.name, after=taken.last, until=until)
+            wait = Wait(id=f"s{action.step}", signal=signal, signal_timeout=left)
+            raw = (await self._waits.wait(wait)).raw_signal
+            has_expired = raw is None and until is not None and workflow.now() >= until
+
     async def _ask(self, question: Question, call: str | None) -> Outcome:
-        answer = (await self._waits.wait(Wait(id=question.id, question=question))).text
-        if answer is None:
+        result = await self._waits.wait(Wait(id=question.id, question=question))
+        if (answer := result.text) is None:
             return Outcome(kind="timeout", call=call, text=question.kind)
         if question.kind == "approval":
             if not approves(answer):
                 return Outcome(kind="declined", call=call, text=answer)
             self._signals.mark_used(answer)
-        return Outcome(kind="answer", call=call, text=answer)
+        return Outcome(kind="answer", call=call, text=answer, attached=result.attached)
 
     async def _call_tool(self, action: Action, state: State) -> Outcome:
         """Check the call, get each approval that it needs, and run it. A check follows each wait."""

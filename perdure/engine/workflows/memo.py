@@ -37,11 +37,13 @@ class MemoPublisher:
         pause = next((wait.reason for wait in waits if wait.reason), None)
         questions = [wait.question for wait in waits if wait.question][:SHOWN]
         answerable = next((question for question in questions if not question.role), None)
+        signals = [wait.signal for wait in waits if wait.signal][:SHOWN]
         memo = Memo(
             uuid=self._memo.uuid,
-            status="paused" if pause else "waiting" if questions else self.phase,
+            status="paused" if pause else "waiting" if questions or signals else self.phase,
             reason=pause or self.reason,
             questions=tuple(questions),
+            signals=tuple(signals),
             how_to_answer={"signal": "reply", "data": _example_reply(answerable)} if answerable else None,
             retrying=tuple(self.retrying.values())[:SHOWN_RETRYING],
             unread=tuple(text[:PREVIEW] if self._previews else HIDDEN for text in unread[:SHOWN]),
@@ -71,4 +73,5 @@ def _details(memo: Memo) -> str:
             as_code(question.text, PREVIEW),
             how if question.role else f"Send the signal `reply` with `{data}`",
         ]
+    lines += [f"Waits for the signal {as_code(signal.name)}" for signal in memo.signals]
     return "\n\n".join(lines)

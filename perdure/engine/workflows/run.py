@@ -48,6 +48,7 @@ class RunWorkflow:
         self.executor = ActionExecutor(input, self.signals, self.waits, self.activities, self.branches)
         self.first_step = input.step + 1  # of the current turn
         self.messages: tuple[str, ...] = ()  # that the current turn took from the inbox
+        self.attached: tuple[str, ...] = ()  # the files of those
         self.signalled_at = 0  # the history's length at the last signal
 
     @workflow.run
@@ -70,7 +71,7 @@ class RunWorkflow:
     async def loop(self) -> StopRequest:
         """Take turns until a stop request ends the run. Returns that request."""
         if turn := self.input.turn:
-            self.step, self.messages = turn.last_step, turn.messages
+            self.step, self.messages, self.attached = turn.last_step, turn.messages, turn.attached
             with suppress(Interrupted), self.in_turn():
                 self.end_turn(turn.plan, await self.executor.rejoin(turn))
         while True:
@@ -90,17 +91,22 @@ class RunWorkflow:
         """Ask what is next, and do it. Inside a subtask the model decides; elsewhere, the strategy."""
         progress = None if any(outcome.failed for outcome in self.outcomes) else self.state.progress
         messages = tuple(self.signals.inbox) if progress else ()
+        attached = tuple(self.signals.attached) if progress else ()
         input = self.activities.step_input(
-            self.next_step(), self.state, outcomes=self.outcomes, messages=messages
+            self.next_step(), self.state, outcomes=self.outcomes, messages=messages, attached=attached
         )
-        self.first_step, self.messages = self.step, ()
+        self.first_step, self.messages, self.attached = self.step, (), ()
         with self.in_turn():
             name = f"model:{progress.node}" if progress else "route"
             plan = await self.activities.call(name, input, NextActions)
             if plan.needs_screening:
                 plan = await self.activities.call("screen", input, NextActions)
-            self.messages = messages
-            del self.signals.inbox[: len(messages)], self.signals.held[:]
+            self.messages, self.attached = messages, attached
+            del (
+                self.signals.inbox[: len(messages)],
+                self.signals.attached[: len(attached)],
+                self.signals.held[:],
+            )
             self.waits.publish()
             self.step += len(plan.actions)
             self.end_turn(plan, await self.executor.perform(plan))
@@ -111,6 +117,7 @@ class RunWorkflow:
             yield
         except WasReset:
             self.signals.inbox[:0] = self.messages
+            self.signals.attached[:0] = self.attached
             self.stopping = StopRequest(kind="reset", since=self.first_step)
         finally:
             self.waits.withdraw_all()  # left by a branch that was terminated, or from before a reset
@@ -176,7 +183,8 @@ class RunWorkflow:
     def snapshot(self, turn: OpenTurn | None = None) -> RunInput:
         """The input with which a new execution continues this one."""
         step = self.first_step - 1 if turn else self.step
-        turn = turn and turn.model_copy(update={"last_step": self.step, "messages": self.messages})
+        taken = {"last_step": self.step, "messages": self.messages, "attached": self.attached}
+        turn = turn and turn.model_copy(update=taken)
         progress = {"state": self.state, "step": step, "outcomes": self.outcomes, "order": self.stopping}
         return self.input.model_copy(update={**progress, "turn": turn, **self.signals.snapshot()})
 

@@ -1,4 +1,4 @@
-"""Buffers the messages and stop requests that a run has received and not yet acted on."""
+"""Buffers the messages, signals and stop requests that a run has received and not yet acted on."""
 
 import asyncio
 import json
@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 
-from perdure.engine.payloads import RunInput, StopRequest
+from perdure.engine.payloads import RawSignal, RunInput, SignalArrival, SignalWait, StopRequest
 
 T = TypeVar("T")
 
 SEEN_IDS = 2000
 BUFFER_BYTES = 1_000_000  # the buffer must fit in a payload, which may have 2 MB
+RAW_BYTES = 200_000
+ATTACHED = 100  # replies with files
 OVERFLOW = "More was sent than a run can hold unread. The rest is in Temporal's history alone."
 
 
@@ -35,17 +37,24 @@ class SignalBuffer:
         self.inbox = list(input.inbox)  # messages for the model's next call
         self.held = list(input.held)  # answers that are not yet in the transcript
         self.unread = list(input.unread)  # messages that were malformed, or named no open question
+        self.attached = list(input.attached)  # the files of the messages in the inbox
+        self._raw = list(input.raw_signals)
+        self._raw_count = 0
+        self._arrivals = {arrival.name: arrival for arrival in input.arrivals}
         self._seen = dict.fromkeys(input.seen)
         self._stop_request: StopRequest | None = None
         self._is_cancelling = input.order is not None and input.order.kind == "cancel"
 
-    def snapshot(self) -> dict[str, tuple[str, ...]]:
+    def snapshot(self) -> dict[str, tuple[object, ...]]:
         """The fields of `RunInput` that restore this buffer after continue-as-new."""
         return {
             "inbox": tuple(self.inbox),
             "held": tuple(self.held),
             "unread": tuple(self.unread),
             "seen": tuple(self._seen),
+            "attached": tuple(self.attached),
+            "raw_signals": tuple(self._raw),
+            "arrivals": tuple(self._arrivals.values()),
         }
 
     def is_repeat(self, message_id: str | None) -> bool:
@@ -61,8 +70,43 @@ class SignalBuffer:
     def add(self, text: str, *, unread: bool = False) -> None:
         if len(json.dumps([self.inbox, self.unread, text])) <= BUFFER_BYTES:
             (self.unread if unread else self.inbox).append(text)
-        elif OVERFLOW not in self.unread:
+        else:
+            self._overflow()
+
+    def attach(self, ref: str) -> None:
+        if len(self.attached) < ATTACHED:
+            self.attached.append(ref)
+        else:
+            self._overflow()
+
+    def _overflow(self) -> None:
+        if OVERFLOW not in self.unread:
             self.unread.insert(0, OVERFLOW)
+
+    def add_raw(self, name: str, data: str) -> None:
+        """Hold a signal for a wait of its name. It shows as unread until then, since none may ever open."""
+        self.add(data, unread=True)
+        self._raw_count += 1
+        raw = RawSignal(id=f"{workflow.info().run_id}-{self._raw_count}", name=name, data=data)
+        if sum(len(each.model_dump_json().encode()) for each in (*self._raw, raw)) <= RAW_BYTES:
+            self._raw.append(raw)
+
+    def take_raw(self, name: str) -> RawSignal | None:
+        if raw := next((each for each in self._raw if each.name == name), None):
+            self._raw.remove(raw)
+        return raw
+
+    def mark_read(self, raw: RawSignal | None) -> None:
+        if raw and raw.data in self.unread:
+            self.unread.remove(raw.data)
+
+    def add_arrival(self, arrival: SignalArrival) -> None:
+        last = self._arrivals.get(arrival.name, arrival)
+        self._arrivals[arrival.name] = max(last, arrival, key=lambda each: each.number)
+
+    def has_arrived(self, wait: SignalWait) -> bool:
+        """Whether the store has been given such a signal since the waiter last looked."""
+        return wait.name in self._arrivals and self._arrivals[wait.name].number > wait.after
 
     def mark_used(self, answer: str) -> None:
         """The answer has had its effect, so it will not show as unread if the run stops."""

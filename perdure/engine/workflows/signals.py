@@ -7,7 +7,15 @@ from typing import Any, Self, TypeVar
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.engine.payloads import GroupResult, ReplySignal, Retrying, StopRequest, Wait, WaitResult
+from perdure.engine.payloads import (
+    GroupResult,
+    ReplySignal,
+    Retrying,
+    SignalArrival,
+    StopRequest,
+    Wait,
+    WaitResult,
+)
 from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.signal_buffer import SignalBuffer
 from perdure.engine.workflows.waits import Waits
@@ -61,8 +69,18 @@ def dispatch(
                 branches.joined(read(GroupResult))
             case "perdure.watching":
                 branches.watched_by(read(str))
+            case "perdure.arrived":
+                signals.add_arrival(read(SignalArrival))
+                if waits.wake_signal_waits():
+                    waits.publish()
             case _:
-                raise LookupError(name)
+                signals.add_raw(name, _text(args))
+                waits.wake_signal_waits()
+                waits.publish()
     except (LookupError, RuntimeError, TypeError, ValueError):
-        signals.add(" ".join(arg.payload.data.decode(errors="replace") for arg in args), unread=True)
+        signals.add(_text(args), unread=True)
         waits.publish()
+
+
+def _text(args: Sequence[RawValue]) -> str:
+    return " ".join(arg.payload.data.decode(errors="replace") for arg in args)

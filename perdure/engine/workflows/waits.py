@@ -1,4 +1,4 @@
-"""Tracks what a run is waiting for. Questions, approvals and pauses are each a `Wait` with a `WaitResult`.
+"""Tracks what a run waits for. Each question, approval, signal and pause is a `Wait` with a `WaitResult`.
 
 The root holds every open wait, including those of its branches, because signals are sent to the root.
 """
@@ -73,8 +73,12 @@ class Waits:
             self.end(early)
 
     async def _until_ended(self, wait: Wait, timeout: float | None) -> None:
+        if wait.signal:
+            self.wake_signal_waits()
         self.publish()
         summary = as_code(f"asks: {wait.question.text}" if wait.question else f"paused: {wait.reason}")
+        if wait.signal:
+            summary = as_code(f"waits for {wait.signal.name}")
         # Not `finally`: that would also run when a stopped worker's coroutine is collected, in any workflow.
         try:
             await self._signals.wait_until(lambda: wait.id not in self._open, timeout, summary)
@@ -118,14 +122,28 @@ class Waits:
         # A reply with no id can only answer a lone question, and never counts as an approval.
         lone = questions[0].id if len(questions) == 1 and questions[0].kind == "ask" else None
         target = reply.question_id or lone
+        is_ask = any(wait.id == target and wait.kind == "ask" for wait in questions)
+        if reply.attached and not is_ask:
+            self._signals.attach(reply.attached)
         if target and any(wait.id == target for wait in questions):
-            self.end(WaitResult(id=target, text=reply.text, at=workflow.now()))
+            attached = reply.attached if is_ask else None
+            self.end(WaitResult(id=target, text=reply.text, at=workflow.now(), attached=attached))
             self._signals.held.append(reply.text)
         else:
             # What a user says to an approval that is not theirs is a message like any other.
             named = self._open.get(target or "")
             self._signals.add(reply.text, unread=target is not None and not (named and named.question))
         self.publish()
+
+    def wake_signal_waits(self) -> bool:
+        """End each wait that has a signal to look for. The store decides which waiter gets which signal."""
+        open_before = len(self._open)
+        for wait in list(self._open.values()):
+            if wait.signal:
+                raw = self._signals.take_raw(wait.signal.name)
+                if raw or self._signals.has_arrived(wait.signal):
+                    self.end(WaitResult(id=wait.id, raw_signal=raw))
+        return len(self._open) < open_before
 
     def resume(self, *, by_person: bool) -> None:
         self._resumes += 1
@@ -167,6 +185,9 @@ class Waits:
                 branch = workflow.get_external_workflow_handle(wait.branch or "")
                 await branch.signal("perdure.answer", result)
                 self._signals.mark_used(result.text or "")
+                if result.raw_signal:
+                    self._signals.mark_read(result.raw_signal)
+                    self.publish()
             self.sending -= 1
 
     def snapshot(self) -> dict[str, object]:
