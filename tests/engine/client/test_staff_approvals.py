@@ -6,10 +6,11 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from perdure import Agent, Approval, Fail, Middleware, Steps, ToolError, each, strategy, write_tool
 from perdure.agents.approval import merged
+from perdure.engine.activities.dispatch import ACTIVITIES
 from perdure.errors import DefinitionError, Forbidden, InputError, WrongState
 from perdure.store.tables import approvals
 from perdure.testing import call
@@ -259,6 +260,36 @@ async def test_a_rollback_a_cancel_and_a_terminate_each_withdraw_an_approval(per
             with pytest.raises(WrongState, match="withdrawn"):
                 await (await client.get(each_one.run)).approve(each_one.id, **KIM)
         assert (len(left), await client.approvals(), paid) == (2, [], [])
+
+
+async def test_a_decision_may_precede_its_wait_and_a_toolkits_edit_is_checked_twice(perdure, monkeypatch):
+    def even(amount):
+        if amount % 2:
+            raise ValueError("must be even")
+        return amount
+
+    @write_tool(approval=Approval(by="staff", editable=["amount"]))
+    def pay(amount: Annotated[int, AfterValidator(even)]) -> None: ...
+
+    class Kit:
+        def __iter__(self):
+            yield pay
+
+    check, edits = ACTIVITIES["check"], [3, 4]
+
+    async def decided_at_once(step):
+        result = await check(step)
+        if result.question:
+            run = await client.get(step.run.id)
+            with pytest.raises(InputError, match="amount: 'lots' is not of type"):
+                await run.approve(result.question.id, **KIM, arguments={"amount": "lots"})
+            await run.approve(result.question.id, **KIM, arguments={"amount": edits.pop(0)})
+        return result
+
+    monkeypatch.setitem(ACTIVITIES, "check", decided_at_once)
+    async with perdure.client(Agent("a", tools=[Kit()]), model=[call("pay", amount=2), "done"]) as client:
+        (write,) = (await asyncio.wait_for((await client.start("a", "go")).wait(to_end=True), 30)).writes
+    assert (write.arguments, [a.state for a in write.approvals]) == ({"amount": 4}, ["withdrawn", "granted"])
 
 
 def test_an_approver_sees_excluded_fields():
