@@ -13,6 +13,7 @@ from workflows.weekly_digest import weekly_digest
 app = App(
     agents=[bank_support, coding, community_bot, event_coordinator, weekly_digest],
     lifespan=lifespan,
+    hide_tool_data=True,
     keyless=StandIn(community_rules.reply),
 )
 

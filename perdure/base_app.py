@@ -47,6 +47,7 @@ class BaseApp:
         not_secrets: Iterable[str] = (),
         lifespan: Lifespan | None = None,
         mask: Mask | None = None,
+        hide_tool_data: bool = False,
         codec: PayloadCodec | None = None,
         settings: Settings | None = None,
     ) -> None:
@@ -61,6 +62,7 @@ class BaseApp:
             not_secrets: Names of environment variables that only look secret.
             lifespan: Entered once by each worker. What it yields is `ctx.deps`.
             mask: Changes people's text before it is stored or sent to Temporal.
+            hide_tool_data: Keeps the arguments and results of tools from every caller but an operator.
             codec: Encodes all that goes to Temporal.
         """
         self.agents: dict[str, Agent[Any, Any]] = {}
@@ -77,6 +79,7 @@ class BaseApp:
         if mask is not None and (not callable(mask) or iscoroutinefunction(mask)):
             raise DefinitionError("App: mask= takes a plain function from a string to a string.")
         self.lifespan, self.mask = lifespan, mask
+        self.hide_tool_data = hide_tool_data
         self.codec = codec
         self.override: Model | None = None  # in place of every model; tests set it
         if settings:

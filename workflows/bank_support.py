@@ -86,4 +86,5 @@ bank_support = Agent(
     ),
     strategy=support,
     max_steps=60,
+    user_can_undo=False,  # a customer cannot take back a transfer that has landed
 )

@@ -87,4 +87,5 @@ coding = Agent(
         "Change files with edit_file and write_file, which can be undone, and not with shell commands."
     ),
     strategy=develop,
+    roles=["developer"],  # they get a shell on the worker
 )

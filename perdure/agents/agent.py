@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Generic, TypeVar, overload
@@ -53,7 +53,8 @@ class Agent(Generic[In, Out]):
         max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
-        middleware: Iterable[Middleware] = ...,
+        middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
+        user_can_undo: bool = ...,
         signals: SignalRoles | None = ...,
     ) -> None: ...  # fmt: skip
     @overload
@@ -64,7 +65,8 @@ class Agent(Generic[In, Out]):
         max_steps: int = ..., max_depth: int = ..., budget: Budget | None = ..., undo_on_failure: bool = ...,
         memory: Memory | None = ..., retell: Retell = ..., cache: Duration | None = ...,
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
-        middleware: Iterable[Middleware] = ...,
+        middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
+        user_can_undo: bool = ...,
         signals: SignalRoles | None = ...,
     ) -> None: ...  # fmt: skip
     @known_options
@@ -90,6 +92,8 @@ class Agent(Generic[In, Out]):
         hooks: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
         signals: SignalRoles | None = None,
+        roles: Collection[str] | None = None,
+        user_can_undo: bool = True,
     ) -> None:
         """
         Args:
@@ -100,6 +104,8 @@ class Agent(Generic[In, Out]):
             cache: How long a model's reply is reused for the same request by the same user.
             middleware: Runs around its model calls and tool calls, outermost first.
             signals: For each signal's class, the roles that may send it over HTTP. Operators always may.
+            roles: Who may use it, besides operators. By default everyone may.
+            user_can_undo: If false, only an operator can cause its writes to be undone.
         """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
@@ -114,7 +120,12 @@ class Agent(Generic[In, Out]):
             memory=(memory, Memory),
             moderation=(moderation, Gate),
             recall=(recall, Gate),
+            roles=(roles, Collection),
+            user_can_undo=(user_can_undo, bool),
         )
+        if isinstance(roles, str) or not all(role and isinstance(role, str) for role in roles or ()):
+            raise DefinitionError(f'{name}: roles= takes a list of names, such as ["staff"].')
+        self.roles = None if roles is None else tuple(roles)
         self.hooks = tuple(hooks) if isinstance(hooks, Iterable) else ()
         if (hooks and not isinstance(hooks, Iterable)) or not all(map(callable, self.hooks)):
             raise DefinitionError(f"{name}: hooks= takes a list of functions.")
@@ -140,6 +151,8 @@ class Agent(Generic[In, Out]):
             node.validate()
         inner = (spec for node in nodes if isinstance(node, Delegate) for spec in node.agent.signals.values())
         self.signals: dict[str, SignalSpec] = signal_specs(name, signals, nodes, inner)
+        called = filter(None, map(called_agent, nodes))
+        self.user_can_undo: bool = user_can_undo and all(agent.user_can_undo for agent in called)
         self.write_tools = WriteTools(tool for node in nodes for tool in node.declared_tools().values())
         self.withholds = any(each.withholds for each in self.middleware) or any(n.withholds for n in nodes)
 

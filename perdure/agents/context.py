@@ -57,6 +57,9 @@ class Services(Protocol):
 
     def writes(self) -> tuple[WriteInfo, ...]: ...
 
+    def check_host_access(self) -> None:
+        """Raise `ToolError` if this run may not use the worker's shell and files."""
+
     def note(self, text: str) -> None: ...
 
     def notice(self, text: str) -> None: ...

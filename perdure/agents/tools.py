@@ -59,6 +59,8 @@ Tools = Iterable[BaseTool | Iterable[BaseTool]]
 class Tool(BaseTool, Generic[P, R]):
     """A function that only reads, so it may be retried freely. Calling the tool calls the function."""
 
+    needs_roles = False  # whether, over HTTP, it is for operators unless its agent names its roles
+
     def __init__(
         self,
         function: Callable[P, R],

@@ -26,6 +26,9 @@ Text = Annotated[str, Parameter(allow_leading_hyphen=True, validator=_no_flag)]
 RunId = Annotated[str, Parameter(help="The run's id.")]
 AgentName = Annotated[str, Parameter(help="One of the app's agents.")]
 User = Annotated[str, Parameter(help="Whom the agent acts for.")]
+Roles = Annotated[
+    list[str] | None, Parameter(help="Act with only this role, not as an operator. Repeat it for several.")
+]
 ModelName = Annotated[
     str | None, Parameter(help="In place of every model: provider:name, a role, or local (needs no key).")
 ]

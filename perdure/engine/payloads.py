@@ -10,11 +10,15 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from perdure.messages import Frozen
+from perdure.principal import OPERATOR, Principal
 
 REPLY_LIMIT = 50_000
 
 HIDDEN = "(in the store)"
 """Stands in for a preview when previews are off."""
+
+KEEP_WRITES = "Cancelled by its user, who may not undo its writes."
+"""The reason that Temporal is given for a cancel that only stops a run."""
 
 Status = Literal["running", "waiting", "paused", "undoing", "succeeded", "failed", "cancelled"]
 ENDINGS: dict[str, Status] = {"succeed": "succeeded", "fail": "failed", "cancel": "cancelled"}
@@ -198,6 +202,7 @@ class StopRequest(Frozen):
     messages_only: bool = False
     since: int = 0  # after a reset: the first step to take again
     confirmed: bool = False
+    keep_writes: bool = False  # of a cancel
     only_undo: bool = False  # the run has already ended this way, and now takes all its writes back
 
     @property
@@ -357,3 +362,4 @@ class ScheduleInput(Frozen):
     session: str | None = None
     model: str | None = None
     metadata: dict[str, str] | None = None
+    principal: Principal = OPERATOR

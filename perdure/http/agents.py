@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from fastapi import Depends
 from pydantic import create_model
 
 from perdure.agents.agent import Agent
+from perdure.engine.client.access import require_role
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey, takes_attachments
 from perdure.http.schemas import AgentView, Attachments, Body, RunView, SessionName, Wait
@@ -12,8 +14,10 @@ from perdure.http.schemas import AgentView, Attachments, Body, RunView, SessionN
 
 def add_routes(api: BaseApi) -> None:
     @api.router.get("/agents", tags=["agents"], operation_id="list_agents")
-    async def list_agents() -> list[AgentView]:
-        return [AgentView(name=a.name, description=a.description) for a in api.app.agents.values()]
+    async def list_agents(caller: Caller) -> list[AgentView]:
+        """The agents that the caller may use."""
+        agents = (agent for agent in api.app.agents.values() if caller.principal.may_use(agent.roles))
+        return [AgentView(name=agent.name, description=agent.description) for agent in agents]
 
     for agent in api.app.agents.values():
         _add_agent(api, agent)
@@ -25,7 +29,12 @@ def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
     Start: Any = create_model(
         f"{name}_start", __base__=Body, input=(strategy.input.annotation, ...), attachments=(Attachments, ())
     )
+
+    async def has_role(caller: Caller) -> None:  # before the body is validated
+        require_role(api.app, name, caller.principal)
+
     options: dict[str, Any] = {
+        "dependencies": [Depends(has_role)],
         "tags": [name],
         "response_model": create_model(f"{name}_run", __base__=typed[strategy.output.annotation]),
     }

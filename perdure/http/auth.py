@@ -14,6 +14,7 @@ from fastapi import HTTPException, Request
 from fastapi.security.utils import get_authorization_scheme_param
 
 from perdure.errors import SetupError, Unreachable
+from perdure.principal import Principal
 
 OPERATOR_SCOPE = "perdure:operator"
 SHORTEST_SECRET = 32
@@ -37,7 +38,11 @@ class Identity:
 
     def has_role(self, *roles: str) -> bool:
         """Whether it holds any of these roles."""
-        return self.operator or any(role in self.roles for role in roles)
+        return self.principal.may_use(roles)
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(operator=self.operator, roles=tuple(self.roles), over_http=True)
 
 
 Authenticator = Callable[[Request], Awaitable[Identity]]

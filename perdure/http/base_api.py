@@ -5,24 +5,29 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
 from perdure.agents import values
 from perdure.agents.agent import Agent
+from perdure.agents.write_info import WriteSummary
 from perdure.base_app import BaseApp
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.engine.client.starting import UnknownToStore, valid_input
+from perdure.engine.client.status import RunStatus
+from perdure.engine.client.visibility import visible
 from perdure.errors import InputError, NotFound, WrongState
+from perdure.events import Event
 from perdure.http.auth import Authenticator, BearerJWT, Identity, this_machine
 from perdure.http.limits import Limits, RateLimiter
 from perdure.http.route import Json, authenticated_route
-from perdure.http.schemas import Problem, RunView, view
-from perdure.messages import Attachment
+from perdure.http.schemas import Problem, RunView
+from perdure.messages import AssistantMessage, Attachment, Message, ToolResult, UserMessage
+from perdure.principal import acting_as
 from perdure.store.content import content_id
 from perdure.telemetry import log
 
@@ -100,9 +105,10 @@ class BaseApi:
         files = await asyncio.to_thread(checked_files, attachments) if attachments else ()
         id = f"{agent.name}-{content_id(caller.user, key)[:24]}" if key else None
         try:
-            run = await (await self.client()).start(
-                agent, input, id=id, user=caller.user, session=session, metadata=metadata, attachments=files
-            )
+            with acting_as(caller.principal):
+                run = await (await self.client()).start(
+                    agent, input, id=id, user=caller.user, session=session, metadata=metadata, attachments=files
+                )
         except UnknownToStore as error:
             log.warning("an idempotency key names a run that is not in the store", reason=str(error))
             raise WrongState(
@@ -126,11 +132,25 @@ class BaseApi:
         return run
 
     async def find(self, id: str, caller: Identity) -> Run[Any]:
-        """Other users' runs do not exist, except to an operator."""
+        """A handle that acts as the caller. Other users' runs do not exist, except to an operator."""
         try:
-            return await (await self.client()).get(id, user=None if caller.operator else caller.user)
+            with acting_as(caller.principal):
+                return await (await self.client()).get(id, user=None if caller.operator else caller.user)
         except InputError:
             raise NotFound(f"There is no run {id!r}.") from None
+
+    @overload
+    def visible(self, item: RunStatus, caller: Identity) -> RunView[Any]: ...
+    @overload
+    def visible(self, item: WriteSummary, caller: Identity) -> WriteSummary: ...
+    @overload
+    def visible(self, item: Event, caller: Identity) -> Event | None: ...
+    @overload
+    def visible(self, item: Message, caller: Identity) -> Message | None: ...
+    def visible(self, item: RunStatus | WriteSummary | Event | UserMessage | AssistantMessage | ToolResult, caller: Identity) -> object:
+        """The item without what the caller may not see, or None if that is all of it."""
+        shown = visible(self.app, item, caller.principal)
+        return RunView[Any].model_validate(dict(shown)) if isinstance(shown, RunStatus) else shown
 
     async def view(self, run: Run[Out], caller: Identity, wait: float = 0) -> RunView[Out]:
         """The run once it ends, asks or pauses, or as it is after `wait` seconds. Its result is typed."""
@@ -138,7 +158,7 @@ class BaseApi:
         if wait:
             with suppress(TimeoutError):
                 status = await asyncio.wait_for(run.wait(), wait)
-        shown = view(status or await run.status(), caller)
+        shown = self.visible(status or await run.status(), caller)
         if shown.status == "succeeded" and shown.agent in self.app.agents:
             with suppress(ValueError, NotFound):  # a deploy has changed the type since, or it is lost
                 typed = await run.typed_result()

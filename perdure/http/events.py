@@ -13,7 +13,6 @@ from perdure.events import Event
 from perdure.http.auth import Identity
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller
-from perdure.http.schemas import event_view, view
 
 END = "end"  # the id of the last status: a browser reconnects to a stream that has closed, until it gets 204
 SEND_TIMEOUT = 30
@@ -45,19 +44,20 @@ def add_routes(api: BaseApi) -> None:
         run = await api.find(id, caller)
         if last_event_id == END:
             return Response(status_code=204)
-        messages = _messages(run, caller, int(last_event_id or 0), to_end)
+        messages = _messages(api, run, caller, int(last_event_id or 0), to_end)
         return EventSourceResponse(messages, send_timeout=SEND_TIMEOUT)
 
 
 async def _messages(
-    run: Run[Any], caller: Identity, after: int, to_end: bool
+    api: BaseApi, run: Run[Any], caller: Identity, after: int, to_end: bool
 ) -> AsyncIterator[ServerSentEvent]:
     async for item in run.follow(after, to_end=to_end):
         if isinstance(item, Event):
-            yield ServerSentEvent(_json(event_view(item, caller)), event=item.kind, id=str(item.number))
+            if shown := api.visible(item, caller):
+                yield ServerSentEvent(_json(shown), event=item.kind, id=str(item.number))
         else:
             yield ServerSentEvent(
-                _json(view(item, caller)), event="status", id=END if item.has_ended else None
+                _json(api.visible(item, caller)), event="status", id=END if item.has_ended else None
             )
 
 

@@ -9,11 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from opentelemetry import propagate, trace
+from starlette.background import BackgroundTask
 
 from perdure.engine.client.starting import checked
 from perdure.errors import Forbidden, InputError, NotFound, PerdureError, WrongState
 from perdure.http.auth import Authenticator, Identity, unauthorized
 from perdure.http.limits import RateLimiter
+from perdure.principal import Principal, acting_as
 from perdure.telemetry import log
 from perdure.text import preview
 
@@ -51,13 +53,17 @@ def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> ty
             async def handle_authenticated(request: Request) -> Response:
                 request = limiter.limit_body(request, has_files)  # an authenticator may read the body too
                 try:
-                    request.state.perdure_caller = await identify(request)
+                    caller = request.state.perdure_caller = await identify(request)
                     if has_files:
                         await limiter.limit_all_but_files(request)
-                    with trace.use_span(
-                        _span(request), record_exception=False, set_status_on_exception=False
+                    with (
+                        acting_as(caller.principal),
+                        trace.use_span(_span(request), record_exception=False, set_status_on_exception=False),
                     ):
-                        return await handle(request)
+                        response = await handle(request)
+                    if response.background:
+                        response.background = BackgroundTask(_run_as, caller.principal, response.background)
+                    return response
                 except RequestValidationError as error:
                     problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors()[:10])
                     raise HTTPException(422, preview("; ".join(problems), 2000)) from None
@@ -67,6 +73,11 @@ def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> ty
             return handle_authenticated
 
     return AuthenticatedRoute
+
+
+async def _run_as(principal: Principal, task: BackgroundTask) -> None:
+    with acting_as(principal):
+        await task()
 
 
 def _span(request: Request) -> trace.Span:

@@ -12,7 +12,7 @@ from perdure.engine.payloads import Status, approves
 from perdure.errors import InputError, WrongState
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey, takes_attachments
-from perdure.http.schemas import Reply, RunView, Wait, view
+from perdure.http.schemas import Reply, RunView, Wait
 from perdure.store.journal import WriteState
 
 Pair = Annotated[str, StringConstraints(pattern="=")]
@@ -56,7 +56,7 @@ def add_routes(api: BaseApi) -> None:
             after=after,
             limit=limit,
         )
-        return [view(each, caller) for each in found]
+        return [api.visible(each, caller) for each in found]
 
     @api.router.get("/runs/{id}", tags=["runs"], operation_id="read_run")
     async def read(id: str, caller: Caller, wait: Wait = 0) -> RunView[Any]:
@@ -85,7 +85,7 @@ def add_routes(api: BaseApi) -> None:
 
     @api.router.post("/runs/{id}/cancel", tags=["runs"], operation_id="cancel")
     async def cancel(id: str, caller: Caller, wait: Wait = 0) -> RunView[Any]:
-        """Stop the run and undo its writes."""
+        """Stop the run and undo its writes, unless its agent leaves that to operators."""
         run = await api.find(id, caller)
         await run.cancel()
         return await api.view(run, caller, wait)

@@ -22,14 +22,11 @@ from perdure.engine.client.attachments import FILES
 from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
-from perdure.events import Event
-from perdure.http.auth import Identity
 from perdure.messages import ATTACHMENT_LIMIT, Attachment
 
 Out = TypeVar("Out")
 
 LONGEST_WAIT = 60
-HIDDEN_REASON = "It has met a fault that an operator can see."
 
 SessionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
 Wait = Annotated[
@@ -95,18 +92,3 @@ class RunView(RunStatus, Generic[Out]):
         if any(map(is_record, walk(result))):
             return to_jsonable_python(result, inf_nan_mode="strings", polymorphic_serialization=True)
         return serialize(result)
-
-
-def view(status: RunStatus, caller: Identity) -> RunView[Any]:
-    """Only an operator sees metadata, and why a run pauses or retries, which can quote a provider or code."""
-    hidden: dict[str, object] = {} if caller.operator else {"metadata": {}}
-    if status.status == "paused" and not caller.operator:
-        hidden["reason"] = HIDDEN_REASON
-    if status.retrying and not caller.operator:
-        hidden["retrying"] = status.retrying.model_copy(update={"reason": HIDDEN_REASON})
-    return RunView[Any].model_validate(dict(status) | hidden)
-
-
-def event_view(event: Event, caller: Identity) -> Event:
-    is_hidden = event.kind in ("paused", "retrying") and not caller.operator
-    return event.model_copy(update={"text": HIDDEN_REASON}) if is_hidden else event

@@ -1,7 +1,7 @@
 """An app's agents as the tools of an MCP server. A call is a run, which outlives its caller."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import uvicorn
@@ -13,8 +13,10 @@ from perdure.agents.agent import Agent
 from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
+from perdure.engine.client.visibility import visible
 from perdure.errors import InputError, NotFound, PerdureError
 from perdure.models.schemas import SchemaForModels
+from perdure.principal import acting_as, current_principal
 from perdure.redaction import redact
 from perdure.sockets import listen
 from perdure.text import encodable, explain
@@ -42,8 +44,17 @@ class AgentServer:
     """Every call acts for one user. An approval is a person's to give, so no caller can give it here."""
 
     def __init__(
-        self, client: Client, agents: Sequence[Agent[Any, Any]], *, user: str, model: str | None = None
+        self,
+        client: Client,
+        agents: Sequence[Agent[Any, Any]],
+        *,
+        user: str,
+        model: str | None = None,
+        roles: Collection[str] | None = None,
     ) -> None:
+        """With `roles`, its callers hold only those. Otherwise they are operators."""
+        self._caller = current_principal(roles)
+        agents = [agent for agent in agents if self._caller.may_use(agent.roles)]
         self.client, self._user, self._model = client, user, model
         self._agents = {agent.name: agent for agent in agents}
         if CONTINUE in self._agents:
@@ -64,6 +75,7 @@ class AgentServer:
             await self.server.run(read, write, self.server.create_initialization_options())
 
     async def serve_http(self, port: int, announce: Callable[[str], None]) -> None:
+        self._caller = self._caller.model_copy(update={"over_http": True})
         listener, url = listen("127.0.0.1", port)
         with listener:
             announce(f"{url}/mcp")
@@ -79,6 +91,10 @@ class AgentServer:
         return types.ListToolsResult(tools=tools)
 
     async def _call(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        with acting_as(self._caller):
+            return await self._call_tool(params)
+
+    async def _call_tool(self, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             if params.name not in self._arguments:
                 raise NotFound(f"There is no tool {params.name!r}. There are: {', '.join(self._arguments)}.")
@@ -113,7 +129,7 @@ class AgentServer:
 
 
 async def _outcome(run: Run[Any]) -> types.CallToolResult:
-    info = await run.wait()
+    info = visible(run.connection.app, await run.wait(), run.caller)
     later = f"call {CONTINUE} with run {run.id}"
     if info.status == "succeeded":
         text = info.result if isinstance(info.result, str) else json.dumps(info.result, ensure_ascii=False)

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Executable, bindparam, exists, select, update
 
 from perdure.errors import InputError, NotFound
 from perdure.messages import Frozen
+from perdure.principal import OPERATOR, Principal
 from perdure.store.database import Database
 from perdure.store.statements import insert_new
 from perdure.store.tables import run_metadata, runs, values, writes
@@ -48,6 +49,16 @@ class RunRecord(Frozen):
     namespace: str | None = None  # the id, not the name, of its Temporal namespace, if that was recorded
     metadata: dict[str, str] | None = None
     session_values: str | None = None  # the id of those that this turn set
+    principal: Principal | None = None  # who started it, limited to those who have sent it messages since
+
+    @property
+    def known_principal(self) -> Principal | None:
+        """The first release recorded none, but the runs that it started over HTTP have ids of one form."""
+        if self.principal or re.fullmatch(
+            rf"{re.escape(self.agent)}-([0-9a-f]{{8}}|[0-9a-f]{{24}})", self.id
+        ):
+            return self.principal
+        return OPERATOR
 
     @property
     def cursor(self) -> str:

@@ -7,6 +7,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -35,7 +36,7 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: object) -> str:
-        return json.dumps(value)
+        return json.dumps(value, default=to_jsonable_python)
 
     def process_result_value(self, value: Any, dialect: object) -> Any:
         return None if value is None else json.loads(value)
@@ -88,6 +89,7 @@ runs = table(
     Column("namespace", Name),
     Column("metadata", Json),
     Column("session_values", Id),
+    Column("principal", Json),
     Index("ix_perdure_runs_session", "user", "session", "created_at"),
     *(
         Index(f"ix_perdure_runs_by_{name}", name, "created_at")

@@ -121,6 +121,9 @@ class Files:
             rewrite(ctx, root, file, edited)
         return f"Edited {path}."
 
+    list_files.needs_roles = read_file.needs_roles = search_files.needs_roles = True
+    write_file.needs_roles = edit_file.needs_roles = True
+
     @write_file.undo
     @edit_file.undo
     def _restore(self, ctx: Context) -> None:
@@ -128,6 +131,8 @@ class Files:
 
     @contextmanager
     def _at(self, ctx: Context, path: str) -> Iterator[tuple[Path, Path]]:
+        if ctx.engine:
+            ctx.engine.check_host_access()
         root = self.workspace.root(ctx)
         try:
             yield root, self.workspace.resolve(root, path)

@@ -58,12 +58,15 @@ class Shell:
         self.run_command = WriteTool(
             self._run, name="run_command", approval=approval, timeout=self.timeout + 30
         )
+        self.run_command.needs_roles = True
 
     def __iter__(self) -> Iterator[BaseTool]:
         yield self.run_command
 
     def _run(self, ctx: Context, command: str) -> CommandResult:
         """Run a shell command in the workspace, with no input. Whatever it starts is stopped when it ends."""
+        if ctx.engine:
+            ctx.engine.check_host_access()
         try:
             process = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARDED, "sh", command],

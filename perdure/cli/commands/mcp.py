@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perdure.cli import connection, screen, workers
-from perdure.cli.arguments import PORTS, ModelName, User, agent_named
+from perdure.cli.arguments import PORTS, ModelName, Roles, User, agent_named
 from perdure.cli.invocation import load_app
 from perdure.errors import missing_extra
 
@@ -13,6 +13,7 @@ from perdure.errors import missing_extra
 async def mcp(
     *agents: Annotated[str, Parameter(help="The agents to offer, if not all.")],
     user: User = "default",
+    role: Roles = None,
     model: ModelName = None,
     port: Annotated[int | None, Parameter(validator=PORTS)] = None,
 ) -> None:
@@ -28,7 +29,9 @@ async def mcp(
     except ImportError:
         raise missing_extra("Serving MCP", "mcp") from None
     offered = [*map(agent_named, agents)] or [*load_app().agents.values()]
-    server = AgentServer(await connection.connect(), offered, user=checked("user", user), model=model)
+    server = AgentServer(
+        await connection.connect(), offered, user=checked("user", user), model=model, roles=role
+    )
     await connection.fetch_model(model)
     async with workers.working(server.client.connection):
         if port is None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perdure.cli import arguments, connection, inputs, screen
-from perdure.cli.arguments import AgentName, Detach, Meta, ModelName, Text, User
+from perdure.cli.arguments import AgentName, Detach, Meta, ModelName, Roles, Text, User
 from perdure.cli.follow import follow
 from perdure.cli.invocation import Exit
 
@@ -19,6 +19,7 @@ async def run(
     *,
     id: str | None = None,
     user: User = "default",
+    role: Roles = None,
     session: str | None = None,
     model: ModelName = None,
     attachment: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,
@@ -48,6 +49,7 @@ async def run(
             model=model,
             attachments=files,
             metadata=metadata,
+            roles=role,
         )
     if started.id == id and started.record.created_at < asked_at:
         screen.aside(f"{id} was started earlier, so this input starts nothing. This is that run.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from perdure.agents.agent import Budget, called_agent
 from perdure.agents.strategy import Fanout, Visit
+from perdure.engine.activities import access
 from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.payloads import Action, NextActions, Outcome, State
 from perdure.engine.runtime.stack import Stack, read, write
@@ -57,6 +58,8 @@ def branch(step: Step, stack: Stack, fanout: Fanout[object, object], visit: Visi
     if len(agents) - 1 > agents[0].max_depth:
         names = " > ".join(agent.name for agent in agents)
         raise Halt(f"Agents went past max_depth ({agents[0].max_depth}): {names}.")
+    if called and (reason := access.refusal(step, [called])):
+        raise Halt(f"{called.name} was not called: {reason}")
     if id.count(".") >= NESTING:
         raise Halt(f"Branches and agents lie within each other over {NESTING} deep, at {fanout.name}.")
     if called and called is not agents[0] and (called.hooks or called.budget != Budget()):

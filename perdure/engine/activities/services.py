@@ -4,9 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.activities import streaming
+from perdure.engine.activities import access, streaming
 from perdure.engine.activities.model_chain import ChainedModel
 from perdure.engine.runtime.step import Step
+from perdure.errors import ToolError
 from perdure.memory.history import History
 from perdure.models.base import Model
 from perdure.store.journal import UNSETTLED
@@ -36,6 +37,14 @@ class StepServices:
         checkpoints = self.store.checkpoints.of(step.run.uuid) if others else ()
         approvals = step.store.approvals.of(step.run.uuid)
         return tuple(WriteInfo.of(write, checkpoints, approvals) for write in others)
+
+    def check_host_access(self) -> None:
+        """For a tool that the app's own code calls as a function, which passes no middleware."""
+        step = self._step
+        if step.is_host_access_checked:
+            return
+        if reason := access.refusal(step, step.stack.agents, needs_roles=True):
+            raise ToolError(f"Not run: {reason}")
 
     def note(self, text: str) -> None:
         """Any thread may call this. A step that ends quickly needs no further transaction."""

@@ -35,7 +35,7 @@ async def undo(step: Step) -> Outcome:
     tool = await step.decide(partial(_tool_that_made, step, write))
     if write.state in UNSETTLED:
         write = await finish_despite_cancel(settle(step, tool, write, claim=False))
-    if write.state != "done":
+    if write.state != "done" or not write.revoked_at:  # one that is not revoked was only to be settled
         return Outcome()
     if tool.reverse:
         await _reverse(step, tool, write)

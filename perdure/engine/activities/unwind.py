@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from perdure.agents.tools import TIMEOUT
 from perdure.agents.values import shown
+from perdure.engine.activities import access
 from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.activities.approvals import withdraw_approvals
 from perdure.engine.activities.write import pause_if_unsettled
@@ -16,7 +17,7 @@ from perdure.engine.session_values import inherited_storage
 from perdure.errors import Pause
 from perdure.messages import UserMessage
 from perdure.store.checkpoints import Checkpoint
-from perdure.store.journal import Write, made_after
+from perdure.store.journal import UNSETTLED, Write, made_after
 from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
 
@@ -32,6 +33,7 @@ class Target:
     state: State | None = None  # to go on from, unless the run ends
     checkpoint: Checkpoint | None = None
     notes: tuple[UserMessage, ...] = ()  # what the conversation of `state` has to be told
+    settles: bool = False  # whether writes that are not undone must still come to a known end
 
 
 async def unwind(step: Step) -> UndoPlan:
@@ -57,7 +59,9 @@ async def unwind(step: Step) -> UndoPlan:
             )
         if target.after is not None:
             step.store.journal.revoke(locked, target.after, floor)
-        undos = tuple(_undo(step, write) for write in step.store.journal.revoked(locked, UNDOS))
+        unsettled = [write for write in journal if target.settles and write.state in UNSETTLED]
+        due = step.store.journal.revoked(locked, UNDOS) or unsettled[:UNDOS]
+        undos = tuple(_undo(step, write) for write in due)
         if undos or target.state is None:
             return UndoPlan(step=floor, undos=undos)
         step.state = target.state
@@ -78,9 +82,13 @@ def _target(step: Step, order: StopRequest) -> Target:
     if order.only_undo:
         return Target(after=0)
     if order.kind == "cancel":
-        return Target(after=0)
+        return Target(settles=True) if order.keep_writes else Target(after=0)
     if order.kind == "fail":
-        return Target(after=0 if step.host.app.agent(step.run.agent).undo_on_failure else None)
+        agent = step.host.app.agent(step.run.agent)
+        # A user can make a run fail: by a reply, by text that is flagged, or by outlasting a limit.
+        if not agent.user_can_undo and not ((held := access.principal(step)) and held.operator):
+            return Target(settles=True)
+        return Target(after=0 if agent.undo_on_failure else None)
     since, state, point = order.since, step.state, None
     if order.kind == "rollback":
         point = next(iter(step.store.checkpoints.of(step.run.uuid, number=order.checkpoint)), None)

@@ -17,7 +17,7 @@ from temporalio import activity
 from perdure.agents.agent import Agent
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.base_app import BaseApp
-from perdure.engine.client import erasing, sessions, starting
+from perdure.engine.client import access, erasing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.run import Run
@@ -25,8 +25,9 @@ from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus, with_writes
 from perdure.engine.connection import Connection, connect, describe, namespace_id
 from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
-from perdure.errors import InputError, NotFound, WrongState
+from perdure.errors import Forbidden, InputError, NotFound, WrongState
 from perdure.messages import Attachment
+from perdure.principal import acting_as, current_principal
 from perdure.store import cleanup
 from perdure.store.charges import Cost
 from perdure.store.journal import WriteState
@@ -74,6 +75,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Run[Out]: ...
     @overload
     async def start(
@@ -87,6 +89,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Run[Any]: ...
     async def start(
         self,
@@ -99,6 +102,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Run[Any]:
         """Start a run. In a session it waits for its turn, or answers a turn that asks and gives that one.
 
@@ -106,13 +110,22 @@ class Client:
             id: If a run already has this id, that run is given and nothing starts.
             model: Replaces every model of the agent.
             metadata: For `ctx.metadata`, and for finding the run and its cost. No model sees it.
+            roles: Act as a holder of only these roles, and not as an operator.
         """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
         if session and attachments:  # they may become a reply's, which cannot be refused once it is stored
             attachments = await asyncio.to_thread(checked_files, attachments)
-        namespace = await namespace_id(self.temporal)
+        caller, namespace = current_principal(roles), await namespace_id(self.temporal)
         new = starting.new_record(
-            self.app, agent.name, id, user, model, session, namespace=namespace, metadata=metadata
+            self.app,
+            agent.name,
+            id,
+            user,
+            model,
+            session,
+            caller=caller,
+            namespace=namespace,
+            metadata=metadata,
         )
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
         if (record.user, record.agent) != (user, agent.name):
@@ -120,10 +133,11 @@ class Client:
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT
         is_new_message = session and record.uuid == new.uuid
         async with starting.cancel_on_failure(self.app, record, has_own_id=id is not None):
-            if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
-                await sessions.restart_mailbox(self.connection, record)
-                return asker
-            return await self.launch(record)
+            with acting_as(caller):
+                if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
+                    await sessions.restart_mailbox(self.connection, record)
+                    return asker
+                return await self.launch(record)
 
     @overload
     async def run(
@@ -137,6 +151,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Out: ...
     @overload
     async def run(
@@ -150,6 +165,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Any: ...
     async def run(
         self,
@@ -162,6 +178,7 @@ class Client:
         model: str | None = None,
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> Any:
         """Start a run, and wait for its result."""
         name = agent if isinstance(agent, str) else agent.name
@@ -174,6 +191,7 @@ class Client:
             model=model,
             attachments=attachments,
             metadata=metadata,
+            roles=roles,
         )
         return await run.result()
 
@@ -197,15 +215,16 @@ class Client:
     @activity.defn(name="keep_appointment")  # the name is in released histories
     async def _start_scheduled(self, scheduled: ScheduleInput) -> str:
         id = (activity.info().workflow_id or "").removeprefix(PREFIX)
-        run = await self.start(
-            scheduled.agent,
-            scheduled.input,
-            id=id,
-            user=scheduled.user,
-            session=scheduled.session,
-            model=scheduled.model,
-            metadata=scheduled.metadata,
-        )
+        with acting_as(scheduled.principal):
+            run = await self.start(
+                scheduled.agent,
+                scheduled.input,
+                id=id,
+                user=scheduled.user,
+                session=scheduled.session,
+                model=scheduled.model,
+                metadata=scheduled.metadata,
+            )
         return run.id
 
     async def _answer(self, message: RunRecord, text: str) -> Run[Any] | None:
@@ -216,10 +235,14 @@ class Client:
         run = Run[Any](self.connection, turn)
         if not (questions := (await run.status()).questions):
             return None
+        try:  # a session's turns may be of several agents
+            access.require_role(self.app, turn.agent, run.caller)
+        except Forbidden:
+            await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
+            raise
         question = next((each for each in questions if not each.role), None)
-        if (
-            question and question.kind == "approval" and approves(text)
-        ):  # its sender may have meant an earlier one
+        # Its sender may have meant an earlier approval.
+        if question and question.kind == "approval" and approves(text):
             await asyncio.to_thread(cleanup.discard, self.app.store.database, message.uuid)
             raise WrongState(
                 f"A session's message approves nothing. Reply to {turn.id}, naming its question "
@@ -244,14 +267,21 @@ class Client:
             files = await asyncio.to_thread(input_files, store, answer)
             await run.deliver(text, None if answer.reason == uuid else answer.reason, uuid, files)
 
-    async def get(self, id: str, *, user: str | None = None) -> Run[Any]:
-        """A run by its id. Given a `user`, other users' runs do not exist."""
+    async def get(
+        self, id: str, *, user: str | None = None, roles: Collection[str] | None = None
+    ) -> Run[Any]:
+        """A run by its id.
+
+        Args:
+            user: Other users' runs do not exist.
+            roles: Act on it as a holder of only these roles, and not as an operator.
+        """
         runs = self.app.store.runs
         record = await asyncio.to_thread(runs.get, starting.checked("run's id", id))
         if record and record.status == MERGED:
             record = await asyncio.to_thread(runs.by_uuid, record.parent or "")
         if record and user in (None, record.user):
-            return Run(self.connection, record)
+            return Run(self.connection, record, current_principal(roles))
         if record is None and user is None and await describe(self.temporal, id):
             raise starting.UnknownToStore(self.app, id)
         raise NotFound(f"There is no run {id!r}.")

@@ -127,8 +127,12 @@ def fork(store: Store, source: RunRecord, at: int, new: RunRecord, repeat_writes
             f"After checkpoint {at}, {source.id} made writes that stand: {names}. A fork may repeat them."
         )
     work, state = UnitOfWork(store, new.uuid), State.model_validate(point.state)
-    head = state.head
-    for note in session_notes(store, store.runs.by_uuid(source.uuid) or source, work.chain(head)):
+    head, source = state.head, store.runs.by_uuid(source.uuid) or source
+    inherited, forker = source.known_principal, new.principal
+    # It goes on from what the source was told.
+    principal = inherited.limited_to(forker) if inherited and forker else forker
+    new = new.model_copy(update={"principal": principal})
+    for note in session_notes(store, source, work.chain(head)):
         head = work.append(head, note)
     start = state.model_copy(update={"head": head, "forked_at": at}).model_dump(mode="json")
     created = work.create(

@@ -16,7 +16,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEvent
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.client import operations, signals, starting, undoing
+from perdure.engine.client import access, operations, signals, starting, undoing
 from perdure.engine.client.approvals import as_approver, decide
 from perdure.engine.client.attachments import store_files
 from perdure.engine.client.status import (
@@ -32,10 +32,11 @@ from perdure.engine.client.status import (
     without_content,
 )
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
-from perdure.engine.payloads import REPLY_LIMIT, Memo, ReplySignal, SignalArrival, approves
-from perdure.errors import InputError, NotFound, RunError, Unreachable, WrongState
+from perdure.engine.payloads import KEEP_WRITES, REPLY_LIMIT, Memo, ReplySignal, SignalArrival, approves
+from perdure.errors import Forbidden, InputError, NotFound, RunError, Unreachable, WrongState
 from perdure.events import Event
 from perdure.messages import Attachment, Message
+from perdure.principal import Principal, current_principal
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.runs import RunRecord
 from perdure.text import encodable, explain
@@ -48,8 +49,9 @@ NOTES = 20
 
 
 class Run(Generic[Out]):
-    def __init__(self, connection: Connection, record: RunRecord) -> None:
+    def __init__(self, connection: Connection, record: RunRecord, caller: Principal | None = None) -> None:
         self.connection, self.record = connection, record
+        self.caller = caller or current_principal()  # with whose authority this handle acts
         self.id = record.id
         self.store = connection.app.store
         self.workflow = connection.temporal.get_workflow_handle(record.id)
@@ -269,6 +271,7 @@ class Run(Generic[Out]):
             )
         except ValidationError as error:
             raise InputError(f"The reply is wrong: {explain(error)}.") from None
+        await self._admit_sender(steers=bool(attachments) or not approves(text))
         await self._send(self.workflow.signal("reply", reply), "a reply")
 
     async def approve(
@@ -289,6 +292,7 @@ class Run(Generic[Out]):
             arguments: New values for editable parameters.
             for_customer: Whether the run's user may read a staff member's reason.
         """
+        await self._admit_approver(by, steers=bool(arguments))
         await decide(
             self.connection,
             self.record,
@@ -312,6 +316,7 @@ class Run(Generic[Out]):
         for_customer: bool = False,
     ) -> None:
         """Refuse an approval, under the rules of `approve`. The call does not run, and the run goes on."""
+        await self._admit_approver(by, steers=bool(reason))
         await decide(
             self.connection,
             self.record,
@@ -340,12 +345,25 @@ class Run(Generic[Out]):
                 )
         return is_new
 
+    async def _admit_approver(self, by: str, *, steers: bool) -> None:
+        """Staff need the role that the approval names, and not the agent's."""
+        if by == self.record.user or self.caller.operator:
+            await self._admit_sender(steers=steers)
+
+    async def _admit_sender(self, *, steers: bool) -> None:
+        """Call this before sending the run anything. `steers` says that it holds the caller's own words."""
+        self._require_role()
+        await in_thread(lambda: access.record_sender(self.store, self.record, self.caller, steers=steers))
+
     async def cancel(self, *, force: bool = False) -> None:
         """Ask it to stop and undo its writes. Returns once the request is recorded.
+
+        With `Agent(user_can_undo=False)`, only an operator's cancel undoes them.
 
         Args:
             force: If Temporal has no record of a run that has begun, end it in the store and undo nothing.
         """
+        self._require_role()
         record = await asyncio.to_thread(self.store.runs.by_uuid, self.record.uuid) or self.record
         end = partial(self.store.runs.end, record, "cancelled")
         if record.session and record.execution is None and await asyncio.to_thread(end):
@@ -360,18 +378,33 @@ class Run(Generic[Out]):
                 return
         elif status.reason == ELSEWHERE:
             raise WrongState(f"{self.id} cannot be cancelled. {ELSEWHERE}")
-        await self._send(self.workflow.cancel(), "a cancel")
+        await self._send(self.workflow.cancel(reason="" if self._may_undo else KEEP_WRITES), "a cancel")
+
+    @property
+    def _may_undo(self) -> bool:
+        return self.caller.operator or access.user_can_undo(self.connection.app, self.record.agent)
+
+    def _require_role(self) -> None:
+        access.require_role(self.connection.app, self.record.agent, self.caller)
+
+    def _require_undo_rights(self, action: str) -> None:
+        self._require_role()
+        if not self._may_undo:
+            raise Forbidden(f"Only an operator may {action} a run of {self.record.agent}.")
 
     async def resume(self) -> None:
         """Let a paused run try again."""
         if (status := await self.status()).status != "paused":
             raise WrongState(f"{self.id} is not paused; its status is {status.status}.")
+        self._require_undo_rights("resume")  # the pause may be for consent to an undo
+        await self._admit_sender(steers=False)
         await self._send(self.workflow.signal("resume"), "a resume")
 
     async def resolve(
         self, verdict: operations.Verdict, result: object = None, *, step: str | None = None
     ) -> None:
         """Settle an unknown write as `done` (with its result) or `not-done`, or leave one `standing`."""
+        await self._admit_sender(steers=result is not None)
         await asyncio.to_thread(operations.resolve, self.connection.app, self.record, verdict, result, step)
         with suppress(NotFound), temporal_errors():
             await self.workflow.signal("perdure.settled")
@@ -380,6 +413,7 @@ class Run(Generic[Out]):
         self, to: int, *, messages_only: bool = False, dry_run: bool = False
     ) -> list[WriteInfo]:
         """Undo the writes after a checkpoint, and go on from there. Gives those writes, newest first."""
+        self._require_undo_rights("roll back")
         writes = await asyncio.to_thread(operations.plan_rollback, self.store, self.record, to, messages_only)
         if not dry_run:
             if (await self.status()).reason == ELSEWHERE:
@@ -395,6 +429,7 @@ class Run(Generic[Out]):
         Args:
             wait: Return only once the undos have ended, or one of them has paused the run.
         """
+        self._require_undo_rights("undo")
         status, described = await self.status_without_writes(), await self.describe()
         before = await undoing.plan(self.connection, self.record, status, described)
         if dry_run or not before:
@@ -414,7 +449,7 @@ class Run(Generic[Out]):
     ) -> Run[Out]:
         """Start a new run from a checkpoint. If later writes stand, it needs `repeat_writes`.
 
-        The fork has this run's metadata, updated with `metadata`.
+        The fork has this run's metadata, updated with `metadata`, and no more authority than this run.
         """
         metadata = (self.record.metadata or {}) | starting.checked_metadata(metadata)
         app, source, namespace = (
@@ -423,12 +458,19 @@ class Run(Generic[Out]):
             await namespace_id(self.connection.temporal),
         )
         new = starting.new_record(
-            app, source.agent, id, source.user, model or source.model, namespace=namespace, metadata=metadata
+            app,
+            source.agent,
+            id,
+            source.user,
+            model or source.model,
+            caller=self.caller,
+            namespace=namespace,
+            metadata=metadata,
         )
         record = await asyncio.to_thread(operations.fork, self.store, source, at, new, repeat_writes)
         async with starting.cancel_on_failure(app, record, has_own_id=id is not None):
             await starting.start(self.connection, record)
-        return Run(self.connection, record)
+        return Run(self.connection, record, self.caller)
 
     async def _send(self, request: Awaitable[None], what: str) -> None:
         try:

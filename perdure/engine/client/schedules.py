@@ -25,6 +25,7 @@ from perdure.engine.payloads import ScheduleInput
 from perdure.engine.workflows import schedule
 from perdure.errors import InputError, NotFound
 from perdure.messages import Frozen
+from perdure.principal import current_principal
 
 PREFIX = "schedule/"
 NAME_LIMIT = 100  # a run's id is its schedule's name and a time
@@ -67,14 +68,23 @@ class Schedules:
         if len(name) > NAME_LIMIT:
             raise InputError(f"A schedule's name has at most {NAME_LIMIT} characters.")
         # This refuses what a run would.
-        run = starting.new_record(self._app, agent.name, name, user, model, session, metadata=metadata)
+        caller = current_principal()
+        run = starting.new_record(
+            self._app, agent.name, name, user, model, session, caller=caller, metadata=metadata
+        )
         data = starting.valid_input(self._app, agent, input)
         if len(json.dumps(data)) > INPUT_LIMIT:
             raise InputError(f"A schedule's input has at most {INPUT_LIMIT:,} bytes.")
         action = ScheduleActionStartWorkflow(
             schedule.NAME,
             ScheduleInput(
-                agent=agent.name, input=data, user=user, session=session, model=model, metadata=run.metadata
+                agent=agent.name,
+                input=data,
+                user=user,
+                session=session,
+                model=model,
+                metadata=run.metadata,
+                principal=caller,
             ),
             id=PREFIX + name,
             task_queue=self._app.settings.task_queue,

@@ -20,6 +20,7 @@ from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.sizes import TooLarge, within
 from perdure.agents.values import shown_text
 from perdure.base_app import BaseApp
+from perdure.engine.client.access import require_role
 from perdure.engine.client.attachments import files_message
 from perdure.engine.connection import Connection, describe, search_attributes, temporal_errors
 from perdure.engine.payloads import HIDDEN, RunInput, State, WorkflowStart
@@ -28,6 +29,7 @@ from perdure.engine.workflows.options import start_options
 from perdure.errors import InputError, PerdureError, SetupError
 from perdure.messages import Attachment
 from perdure.models.registry import check_name
+from perdure.principal import Principal
 from perdure.store import cleanup
 from perdure.store.runs import RunRecord
 from perdure.store.unit_of_work import UnitOfWork
@@ -91,9 +93,11 @@ def new_record(
     model: str | None,
     session: str | None = None,
     *,
+    caller: Principal,
     namespace: str | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> RunRecord:
+    require_role(app, agent, caller)
     uuid = uuid4().hex
     if id is not None and "/" in id:
         raise InputError("A run's id cannot hold a slash, which is reserved for the ids of its branches.")
@@ -113,6 +117,7 @@ def new_record(
         input="",
         namespace=namespace,
         metadata=checked_metadata(metadata) or None,
+        principal=caller,
     )
 
 

@@ -57,6 +57,7 @@ class Step:
         self.records = StoredRecords(self.work, self.ctx)
         self.checkpoint: NewCheckpoint | None = None
         self.label: str | None = None  # for that checkpoint
+        self.is_host_access_checked = False
         self.record_start: Callable[[LockedRun], None] = lambda locked: (
             None
         )  # due even if the step then fails

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 
-from perdure.engine.payloads import RawSignal, RunInput, SignalArrival, SignalWait, StopRequest
+from perdure.engine.payloads import KEEP_WRITES, RawSignal, RunInput, SignalArrival, SignalWait, StopRequest
 
 T = TypeVar("T")
 
@@ -125,7 +125,9 @@ class SignalBuffer:
         """The request that the run has not yet taken. Nothing overrides a cancel."""
         if self._is_cancelling:
             return None
-        return self._stop_request if workflow.cancellation_reason() is None else StopRequest(kind="cancel")
+        if (reason := workflow.cancellation_reason()) is None:
+            return self._stop_request
+        return StopRequest(kind="cancel", keep_writes=reason == KEEP_WRITES)
 
     def take_stop_request(self) -> StopRequest | None:
         if request := self.stop_request:

@@ -7,10 +7,10 @@ import pytest
 
 from perdure import Agent, App, Context, Steps, each, strategy, tool, write_tool
 from perdure.engine.activities import dispatch
+from perdure.engine.client.visibility import HIDDEN_REASON, visible
 from perdure.engine.workflows import retry_state
 from perdure.errors import ModelUnavailable, Unreachable
-from perdure.http.auth import Identity
-from perdure.http.schemas import HIDDEN_REASON, view
+from perdure.principal import Principal
 from perdure.testing import ScriptedModel, call
 from tests.engine.durability.kit import reaches
 from tests.engine.durability.world import World
@@ -145,9 +145,9 @@ async def test_a_branch_that_retries_shows_why_and_since_when_until_it_goes_on(p
         assert (first.status, first.reason, "." in first.retrying.step) == ("running", None, True)
         [listed] = await client.list(retrying=True)
         assert (listed.id, listed.retrying.since) == (run.id, first.retrying.since)
-        shown = view(first, Identity(user="default")).retrying
+        shown = visible(client.app, first, Principal()).retrying
         assert (shown.reason, shown.since) == (HIDDEN_REASON, first.retrying.since)
-        assert view(first, Identity(user="kim", operator=True)).retrying == first.retrying
+        assert visible(client.app, first, Principal(operator=True)).retrying == first.retrying
         is_down = False
         assert await run.result() == ["x", "y"]
         assert await client.list(retrying=True) == []
