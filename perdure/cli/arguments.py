@@ -26,7 +26,7 @@ Text = Annotated[str, Parameter(allow_leading_hyphen=True, validator=_no_flag)]
 RunId = Annotated[str, Parameter(help="The run's id.")]
 AgentName = Annotated[str, Parameter(help="One of the app's agents.")]
 User = Annotated[str, Parameter(help="Whom the agent acts for.")]
-Roles = Annotated[
+OnlyRoles = Annotated[
     list[str] | None, Parameter(help="Act with only this role, not as an operator. Repeat it for several.")
 ]
 ModelName = Annotated[

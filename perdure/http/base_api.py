@@ -147,7 +147,11 @@ class BaseApi:
     def visible(self, item: Event, caller: Identity) -> Event | None: ...
     @overload
     def visible(self, item: Message, caller: Identity) -> Message | None: ...
-    def visible(self, item: RunStatus | WriteSummary | Event | UserMessage | AssistantMessage | ToolResult, caller: Identity) -> object:
+    def visible(
+        self,
+        item: RunStatus | WriteSummary | Event | UserMessage | AssistantMessage | ToolResult,
+        caller: Identity,
+    ) -> object:
         """The item without what the caller may not see, or None if that is all of it."""
         shown = visible(self.app, item, caller.principal)
         return RunView[Any].model_validate(dict(shown)) if isinstance(shown, RunStatus) else shown

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perdure.cli import connection, screen, workers
-from perdure.cli.arguments import PORTS, ModelName, Roles, User, agent_named
+from perdure.cli.arguments import PORTS, ModelName, OnlyRoles, User, agent_named
 from perdure.cli.invocation import load_app
 from perdure.errors import missing_extra
 
@@ -13,7 +13,7 @@ from perdure.errors import missing_extra
 async def mcp(
     *agents: Annotated[str, Parameter(help="The agents to offer, if not all.")],
     user: User = "default",
-    role: Roles = None,
+    role: OnlyRoles = None,
     model: ModelName = None,
     port: Annotated[int | None, Parameter(validator=PORTS)] = None,
 ) -> None:

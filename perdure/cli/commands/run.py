@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perdure.cli import arguments, connection, inputs, screen
-from perdure.cli.arguments import AgentName, Detach, Meta, ModelName, Roles, Text, User
+from perdure.cli.arguments import AgentName, Detach, Meta, ModelName, OnlyRoles, Text, User
 from perdure.cli.follow import follow
 from perdure.cli.invocation import Exit
 
@@ -19,7 +19,7 @@ async def run(
     *,
     id: str | None = None,
     user: User = "default",
-    role: Roles = None,
+    role: OnlyRoles = None,
     session: str | None = None,
     model: ModelName = None,
     attachment: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,

@@ -17,7 +17,11 @@ HIDDEN_REASON = "It has met a fault that an operator can see."
 
 STAFF_APPROVAL = "It waits for staff to approve a step."
 
-FOR_THE_USER = ("answered", "approval_granted", "approval_refused")  # their own words, or words marked for them
+FOR_THE_USER = (
+    "answered",
+    "approval_granted",
+    "approval_refused",
+)  # their own words, or words marked for them
 REPLIES = ("text", "model_replied")
 CONTENT_ONLY = ("reasoning", "tool_call_delta", "note")  # these say nothing without their text
 PLAIN_DATA = ("within", "failed", "call", "key", "id", "role")
