@@ -107,7 +107,13 @@ class BaseApi:
         try:
             with acting_as(caller.principal):
                 run = await (await self.client()).start(
-                    agent, input, id=id, user=caller.user, session=session, metadata=metadata, attachments=files
+                    agent,
+                    input,
+                    id=id,
+                    user=caller.user,
+                    session=session,
+                    metadata=metadata,
+                    attachments=files,
                 )
         except UnknownToStore as error:
             log.warning("an idempotency key names a run that is not in the store", reason=str(error))

@@ -1,5 +1,7 @@
 """Every kind of caller against every route of the OpenAPI document."""
 
+from pydantic import BaseModel
+
 from perdure import Agent, App, Approval, ask_user, write_tool
 from perdure.http import Api, BearerJWT, Limits
 from perdure.testing import ScriptedModel, call
@@ -33,6 +35,7 @@ ROUTES = {
     "GET /runs/{id}/events": (None, OWNER),
     "POST /runs/{id}/reply": ({"text": "Any news?"}, OWNER),
     "POST /runs/{id}/approve": ({"question_id": None}, (401, 403, 404, 200, 200)),
+    "POST /runs/{id}/signals/{name}": ({"code": "X1"}, (401, 403, 404, 200, 200)),
     "POST /runs/{id}/cancel": (None, OWNER),
     "GET /runs/{id}/details": (None, OPERATOR),
     "POST /runs/{id}/rollback": ({"to": 1, "dry_run": True}, OPERATOR),
@@ -43,13 +46,17 @@ ROUTES = {
 ENDS_THE_WAIT = ("POST /runs/{id}/approve", "POST /runs/{id}/cancel")
 
 
+class Parcel(BaseModel):
+    code: str
+
+
 @write_tool(approval=Approval(by="staff"))
 def refund(note: str) -> str:
     """Refund an order."""
     return "refunded"
 
 
-desk = Agent("desk", tools=[ask_user, refund])
+desk = Agent("desk", tools=[ask_user, refund], signals={Parcel: ["staff"]})
 app = App([desk, Agent("office", tools=[refund], roles=["staff"])], hide_tool_data=True)
 
 
@@ -66,7 +73,7 @@ async def test_each_caller_gets_what_the_table_says_on_every_route(perdure):
                 for (caller, headers), expected in zip(CALLERS.items(), statuses, strict=True):
                     run = run or await (await client.start(desk, "Refund me", user="ada")).wait()
                     sent = body and {key: value or run.question.id for key, value in body.items()}
-                    url = path.format(id=run.id, session=path.split("/")[2] if "session" in path else "")
+                    url = path.format(id=run.id, session=path.count("desk"), name="Parcel")
                     response = await http.request(method, url, json=sent, headers=headers)
                     assert response.status_code == expected, f"{caller}: {route}: {response.text}"
                     if caller != "operator" and (caller, route) != ("staff", "GET /approvals"):
