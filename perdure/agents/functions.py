@@ -21,6 +21,8 @@ _PARAMETERS: dict[Literal["google", "numpy", "sphinx"], re.Pattern[str]] = {
 class Function:
     """A user's function. Perdure supplies `self` and its `Context`; the other parameters are its own."""
 
+    allows_kwargs = False
+
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise DefinitionError(f"A function is needed here, not {type(function).__name__}.")
@@ -39,8 +41,12 @@ class Function:
         except (NameError, TypeError) as error:
             raise DefinitionError(f"{self.name}: its type hints cannot be read: {error}.") from None
         parameters = {n: p for n, p in inspect.signature(function).parameters.items() if n not in bound}
-        for parameter in parameters.values():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        self.has_kwargs = False
+        for parameter in list(parameters.values()):
+            if parameter.kind is parameter.VAR_KEYWORD and self.allows_kwargs:
+                self.has_kwargs = True
+                del parameters[parameter.name]
+            elif parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"{self.name}: parameter {parameter} cannot be passed by name.")
         self.is_async = inspect.iscoroutinefunction(self._plain)
         self.is_method = "self" in parameters
@@ -104,6 +110,37 @@ class ContextFunction(Function):
             self.contexts = [first]
             del self.parameters[first]
         self.must_bind((), role)
+
+
+class SchemaFunction(Function):
+    """The function of a tool that has its own schema. It takes arguments by name, or as one dict."""
+
+    allows_kwargs = True
+
+    def __init__(self, function: Callable[..., Any], names: Collection[str], owner: str) -> None:
+        super().__init__(function)
+        self._takes_dict = "arguments" in self.parameters
+        self._bound = function.keywords if isinstance(function, partial) else {}
+        self.must_bind(["arguments", *names], f"The function of {owner}")
+        takes_all = self._takes_dict or self.has_kwargs
+        if lost := [name for name in names if name not in self.parameters and not takes_all]:
+            raise DefinitionError(
+                f"The function of {owner} does not take {lost[0]}. Add that, `**kwargs` or `arguments`."
+            )
+
+    def __call__(self, ctx: Context, values: Mapping[str, Any], instance: object = None) -> Any:
+        given = values["arguments"]
+        own = {name: None for name, each in self.parameters.items() if each.default is each.empty}
+        own |= {
+            name: value
+            for name, value in given.items()
+            if name in self.parameters or (self.has_kwargs and name not in self._bound)
+        }
+        whole = {"arguments": given} if self._takes_dict else {}
+        return self.call(**own | whole | dict.fromkeys(self.contexts, ctx))
+
+    def documentation(self) -> tuple[str, dict[str, str]]:
+        return "", {}
 
 
 def _is_callable_object(function: object) -> bool:

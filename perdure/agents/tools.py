@@ -6,14 +6,15 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from datetime import timedelta
 from functools import partial
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
 from perdure.agents.approval import Approval
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
-from perdure.agents.functions import ContextFunction, Function
+from perdure.agents.functions import ContextFunction, Function, SchemaFunction
+from perdure.agents.json_schema import SchemaArguments
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
@@ -26,6 +27,8 @@ Duration = timedelta | float
 """A plain number is seconds."""
 
 Condition = Callable[[Context[Any]], bool | Awaitable[bool]]
+
+ApprovalRule = bool | Callable[..., bool] | Approval
 
 TIMEOUT = 300.0
 RETRIES = 2
@@ -73,8 +76,12 @@ class Tool(BaseTool, Generic[P, R]):
         when: Condition | None = None,
         arguments: Arguments | None = None,
     ) -> None:
-        """With `arguments`, the schema is not the function's: it takes them all in one dict, `arguments`."""
-        self.function = Function(function)
+        """With `arguments`, the schema is not the function's. See `from_schema`."""
+        self.function = (
+            SchemaFunction(function, arguments.schema["properties"], name or "a tool")
+            if isinstance(arguments, SchemaArguments)
+            else Function(function)
+        )
         check_kinds(
             self.function.name, name=(name, str), description=(description, str), retries=(retries, int)
         )
@@ -88,6 +95,80 @@ class Tool(BaseTool, Generic[P, R]):
         role = f"when= of {self.name}"
         self.when = None if when is None else ContextFunction(when, role, self.function.parameters)
         self.instance: object = None
+        self.trusted = arguments is None  # if not, each result is untrusted as a whole
+
+    @overload
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        function: Callable[..., Any],
+        write: Literal[True],
+        *,
+        idempotent: bool = ...,
+        approval: ApprovalRule = ...,
+        approval_timeout: Duration | None = ...,
+        trusted: bool = ...,
+        timeout: Duration = ...,
+        retries: int = ...,
+        when: Condition | None = ...,
+    ) -> WriteTool[..., Any]: ...
+    @overload
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        function: Callable[..., Any],
+        write: bool = ...,
+        *,
+        idempotent: bool = ...,
+        approval: ApprovalRule = ...,
+        approval_timeout: Duration | None = ...,
+        trusted: bool = ...,
+        timeout: Duration = ...,
+        retries: int = ...,
+        when: Condition | None = ...,
+    ) -> Tool[..., Any]: ...
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        function: Callable[..., Any],
+        write: bool = False,
+        *,
+        idempotent: bool = False,
+        approval: ApprovalRule = False,
+        approval_timeout: Duration | None = None,
+        trusted: bool = False,
+        timeout: Duration = TIMEOUT,
+        retries: int = RETRIES,
+        when: Condition | None = None,
+    ) -> Tool[..., Any]:
+        """Make a tool whose arguments a JSON schema describes. Its results are untrusted, unless `trusted`.
+
+        `function` takes the arguments by name, as `**kwargs` or as one dict, `arguments`. It may take `ctx`.
+        """
+        if not write and (approval or approval_timeout):
+            raise DefinitionError(f"{name}: only a write can need approval. Add write=True.")
+        kind: Callable[..., Tool[..., Any]] = Tool
+        if write:
+            kind = partial(
+                WriteTool, idempotent=idempotent, approval=approval, approval_timeout=approval_timeout
+            )
+        made = kind(
+            function,
+            name=name,
+            description=description,
+            arguments=SchemaArguments(schema, name),
+            timeout=timeout,
+            retries=retries,
+            when=when,
+        )
+        made.trusted = trusted
+        return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         owner = () if self.instance is None else (self.instance,)
@@ -121,7 +202,7 @@ class WriteTool(Tool[P, R]):
         function: Callable[P, R],
         *,
         idempotent: bool = False,
-        approval: bool | Callable[..., bool] | Approval = False,
+        approval: ApprovalRule = False,
         approval_timeout: Duration | None = None,
         name: str | None = None,
         description: str | None = None,
@@ -222,7 +303,7 @@ def write_tool(function: Callable[P, R], /) -> WriteTool[P, R]: ...
 def write_tool(
     *,
     idempotent: bool = ...,
-    approval: bool | Callable[..., bool] | Approval = ...,
+    approval: ApprovalRule = ...,
     approval_timeout: Duration | None = ...,
     name: str = ...,
     description: str = ...,
@@ -236,7 +317,7 @@ def write_tool(
     /,
     *,
     idempotent: bool = False,
-    approval: bool | Callable[..., bool] | Approval = False,
+    approval: ApprovalRule = False,
     approval_timeout: Duration | None = None,
     name: str | None = None,
     description: str | None = None,

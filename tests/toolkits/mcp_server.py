@@ -24,7 +24,14 @@ BRANCH = {
 SCHEMAS = {
     "notes.add": TEXT | {"properties": {"text": {"type": "string"}, "arguments": {"type": "integer"}}},
     "notes.remove": {"type": "object", "properties": {"id": {"type": "integer"}}},
-    "notes_add": TEXT,
+    "notes_add": TEXT
+    | {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "properties": {
+            "text": {"type": "string", "pattern": r"^(?<word>\p{L})+$"},
+            "count": {"type": "int", "minimum": 0, "exclusiveMinimum": True},
+        },
+    },
     f"{LONG}first": {"type": "object"},
     f"{LONG}other": {"type": "object"},
     "plant": {"type": "object", "$ref": "#/$defs/Tree", "$defs": {"Tree": BRANCH}},
@@ -47,9 +54,9 @@ async def list_tools(context, params):
         )
         for name, schema in SCHEMAS.items()
     ]
-    is_second_page = params and params.cursor
+    is_second_page = params and params.cursor is not None
     return types.ListToolsResult(
-        tools=tools[3:] if is_second_page else tools[:3], next_cursor=None if is_second_page else "2"
+        tools=tools[3:] if is_second_page else tools[:3], next_cursor=None if is_second_page else ""
     )
 
 
@@ -76,6 +83,18 @@ async def call_tool(context, params):
     )
 
 
+def with_planned_status(app):
+    async def answer(scope, receive, send):
+        if scope.get("method") != "POST" or not (planned := FOLDER / "status").exists():
+            return await app(scope, receive, send)
+        status = int(planned.read_text())
+        planned.unlink()
+        await send({"type": "http.response.start", "status": status})
+        return await send({"type": "http.response.body"})
+
+    return answer
+
+
 async def serve():
     server = Server("same-name", on_list_tools=list_tools, on_call_tool=call_tool)
     if sys.argv[2:]:
@@ -83,9 +102,8 @@ async def serve():
 
         listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
         print(listener.getsockname()[1], flush=True)
-        await uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).serve(
-            [listener]
-        )
+        app = with_planned_status(server.streamable_http_app())
+        await uvicorn.Server(uvicorn.Config(app, log_level="error")).serve([listener])
     else:
         async with stdio_server() as streams:
             await server.run(*streams, server.create_initialization_options())

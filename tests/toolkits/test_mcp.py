@@ -7,13 +7,15 @@ from pathlib import Path
 
 import psutil
 import pytest
+from mcp import types
 
 from perdure import Agent, ask_user
 from perdure.agents.arguments import portable_name
 from perdure.agents.tools import WriteTool
-from perdure.errors import DefinitionError, RunError, SetupError
+from perdure.errors import DefinitionError, RunError, SetupError, ToolError
 from perdure.testing import ScriptedModel, call
 from perdure.toolkits.mcp import MCP
+from perdure.toolkits.mcp.translation import result_of
 from tests.fixtures.workers import eventually
 from tests.models.validity import assert_valid_for_every_provider
 from tests.toolkits.services import Service
@@ -178,6 +180,26 @@ def test_bad_arguments_reach_no_server_and_refusals_reach_the_model(perdure, not
     assert results(model)[3].text == "Not like that."
     assert [each["tool"] for each in notes.calls] == ["refuse", "reject"]
     assert [write.state for write in perdure.info.writes] == ["refused", "refused"]
+
+
+def test_text_beside_structured_content_is_shown_unless_it_repeats_it(perdure, notes):
+    perdure.run(
+        Agent("a", tools=[notes.toolkit()]), "go", model := ScriptedModel(call(ADD, text="x"), "done")
+    )
+    assert json.loads(results(model)[0].text) == [{"id": 7}, f"notes.add in {notes.folder.name}"]
+    for text, structured in [('{"id": 7}', {"id": 7}), ("hi", {"result": "hi"})]:
+        result = types.CallToolResult(content=[types.TextContent(text=text)], structured_content=structured)
+        assert type(result_of(result)) is dict
+
+
+@pytest.mark.parametrize(("status", "error"), [(429, ToolError), (503, ConnectionError)])
+async def test_a_write_that_gets_a_bad_status_names_it(notes, status, error):
+    toolkit = notes.toolkit(only=["notes_add"])
+    (tool,) = toolkit
+    (notes.folder / "status").write_text(str(status))
+    with pytest.raises(error, match=f"it answered {status}"):
+        await tool(arguments={"text": "x"})
+    assert notes.calls == []
 
 
 def test_an_error_that_is_not_trusted_leaves_the_write_unknown(perdure, notes):

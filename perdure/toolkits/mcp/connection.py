@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,11 +23,23 @@ T = TypeVar("T")
 
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
 
-PATIENCE = 45  # seconds to connect and list the tools; a step may take 60 to find its tool
+LIST_TIMEOUT = 45  # seconds to connect and list the tools; a step may take 60 to find its tool
 
 
 class ServerDown(ModelUnavailable):
     """The step is retried until the server is back, as with a model's outage."""
+
+
+class RateLimited(ServerDown):
+    """The server turned a call down unread, and will take it later."""
+
+
+class _BadStatus(httpx2.NetworkError):
+    """The SDK reports a status like any other error, and without its number. It passes this on as a cause."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"it answered {status} {HTTPStatus(status).phrase}")
+        self.status = status
 
 
 def process(command: Sequence[str], env: Mapping[str, str], cwd: str | Path | None) -> Transport:
@@ -40,9 +53,8 @@ def http(url: str, headers: Mapping[str, str]) -> Transport:
     headers = {name: value.strip() for name, value in headers.items()}
 
     async def note_outage(response: httpx2.Response) -> None:
-        # The SDK would report these like any refusal, without their status.
         if response.status_code in (429, 502, 503, 504):
-            raise httpx2.NetworkError(f"it answered {response.status_code}")
+            raise _BadStatus(response.status_code)
 
     @asynccontextmanager
     async def transport() -> AsyncIterator[Any]:
@@ -72,9 +84,11 @@ class Connection:
     def tools(self) -> list[types.Tool]:
         """Asks each time, so a server that died while idle is found out before a write is sent to it."""
         try:
-            return self._submit(asyncio.wait_for(self._list(), PATIENCE)).result()
+            return self._submit(asyncio.wait_for(self._list(), LIST_TIMEOUT)).result()
         except TimeoutError:
-            raise ServerDown(f"The MCP server {self._name} did not list its tools in {PATIENCE} s.") from None
+            raise ServerDown(
+                f"The MCP server {self._name} did not list its tools in {LIST_TIMEOUT} s."
+            ) from None
         except Exception as error:
             cause = _root(error)
             is_temporary = self._is_remote and isinstance(
@@ -96,8 +110,12 @@ class Connection:
 
         try:
             return await asyncio.wrap_future(self._submit(send()))
-        except ConnectionClosedError:
-            raise ConnectionError(f"the MCP server {self._name} went away during the call") from None
+        except ConnectionClosedError as error:
+            if not isinstance(cause := error.__cause__, _BadStatus):
+                raise ConnectionError(f"the MCP server {self._name} went away during the call") from None
+            if cause.status == HTTPStatus.TOO_MANY_REQUESTS:
+                raise RateLimited(f"The MCP server {self._name} did not take the call: {cause}.") from None
+            raise ConnectionError(f"the call to the MCP server {self._name} failed: {cause}") from None
         except MCPError as error:
             if error.code not in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
                 raise
@@ -153,8 +171,10 @@ async def _hold(client: Client, ready: asyncio.Future[None], hang_up: asyncio.Ev
 
 async def _all_pages(client: Client) -> list[types.Tool]:
     page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
+    tools, seen = list(page.tools), set()
+    # An empty cursor is a cursor too. One that comes twice would lead round in a circle.
+    while page.next_cursor is not None and page.next_cursor not in seen:
+        seen.add(page.next_cursor)
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
     return tools
