@@ -66,6 +66,7 @@ async def test_only_staff_decide_and_their_edit_is_what_runs(perdure):
         await run.reply("y", question_id=open.id)
         await run.workflow.signal("reply", {"text": "YES", "question_id": open.id})
         await run.workflow.signal("perdure.decided", {"id": open.id, "text": "yes"})
+        await reaches(run, "waiting")
         for text in ("any news?", "yes"):
             assert (await client.start(agent, text, user="ada", session="s")).id == run.id
         for who in (MAX, {"by": "kim"}, {"by": "ada", "roles": ["staff"]}, {"by": "ada", "operator": True}):
