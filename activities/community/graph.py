@@ -49,10 +49,9 @@ class RelatedEvents:
     memory: Recall
 
     async def retrieve(self, ctx: Context, query: str, found: Sequence[Recollection]) -> list[Recollection]:
-        related = []
-        for card in await asyncio.to_thread(lambda: community().events(ctx.user)):
-            subject = f"{card.title}: {card.topics}"
-            near = await self.memory.search(ctx.services.store, ctx.user, subject, not_from=ctx.run_id)
+        cards, related = await asyncio.to_thread(lambda: community().events(ctx.user)), []
+        searches = (self.memory.find(ctx, f"{card.title}: {card.topics}") for card in cards)
+        for card, near in zip(cards, await asyncio.gather(*searches), strict=True):
             if said := next(filter(_is_users_statement, near), None):
                 text = f"{card.title} is related to this earlier message. {said.text}"
                 related.append(Recollection(text=text, source=card.id, similarity=said.similarity))

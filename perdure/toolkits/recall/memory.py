@@ -94,8 +94,12 @@ class Recall(Gate):
             await asyncio.to_thread(store.memories.add, batch, vectors, model.name)
 
     async def about(self, ctx: Context, text: str) -> str | None:
-        """What earlier runs, documents and the retrievers have on a text, written for a model."""
-        return _note(await self._find(ctx, text, not_from=ctx.run_id))
+        """What `find` gives, written for a model."""
+        return _note(await self.find(ctx, text))
+
+    async def find(self, ctx: Context, text: str) -> list[Recollection]:
+        """What earlier runs, documents and the retrievers have on a text. Each source gives its best first."""
+        return await self._find(ctx, text, not_from=ctx.run_id)
 
     async def _find(self, ctx: Context, query: str, not_from: str = "") -> list[Recollection]:
         if not (query := _searchable(query)):
