@@ -1,0 +1,1 @@
+"""The speed of the search index, and the quality of search."""
