@@ -17,9 +17,8 @@ from perdure.store.statements import insert_new
 
 __all__ = ["EVERYONE", "Memories", "Passage", "Recollection"]
 
-CANDIDATES = (
-    10  # the fewest passages that the search by meaning puts forward; that by words, four times as many
-)
+# The search by meaning puts forward at least this many passages, and that by words four times as many.
+CANDIDATES = 10
 WORDS_WEIGHT = 0.5  # what a passage that holds all of a query's words gains, on top of its similarity
 PAGE = 1000
 

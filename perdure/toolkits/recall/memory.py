@@ -98,7 +98,7 @@ class Recall(Gate):
         return _note(await self.find(ctx, text))
 
     async def find(self, ctx: Context, text: str) -> list[Recollection]:
-        """What earlier runs, documents and the retrievers have on a text. Each source gives its best first."""
+        """What the store has on a text, apart from this run's words, and then what the retrievers have."""
         return await self._find(ctx, text, not_from=ctx.run_id)
 
     async def _find(self, ctx: Context, query: str, not_from: str = "") -> list[Recollection]:
