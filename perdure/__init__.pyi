@@ -6,11 +6,13 @@ from .agents.compress import compress
 from .agents.context import Context, Key
 from .agents.middleware import Call, Gate, Middleware
 from .agents.nodes import Edges, Node
+from .agents.quota import Quota
 from .agents.subtasks import Verdict, model_call, subtask, verification
 from .agents.tools import BaseTool, Duration, Tool, Tools, WriteTool, ask_user, tool, write_tool
 from .agents.write_info import WriteInfo, WriteSummary
 from .app import App
 from .engine.client.client import Client
+from .engine.client.replaying import Comparison, RunSummary
 from .engine.client.retrying import RetryInfo
 from .engine.client.run import Run
 from .engine.client.schedules import ScheduleInfo, Schedules
@@ -62,6 +64,7 @@ __all__ = [
     "Choice",
     "Chosen",
     "Client",
+    "Comparison",
     "Compression",
     "Concept",
     "Context",
@@ -90,6 +93,7 @@ __all__ = [
     "Plan",
     "Planner",
     "QuestionInfo",
+    "Quota",
     "ReAct",
     "Recall",
     "Retry",
@@ -97,6 +101,7 @@ __all__ = [
     "Run",
     "RunInfo",
     "RunStatus",
+    "RunSummary",
     "ScheduleInfo",
     "Schedules",
     "Settings",

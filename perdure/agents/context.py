@@ -84,6 +84,7 @@ class Context(Generic[Deps_co]):
     idempotency_key: str = ""  # the same on every attempt of this step, and on no other step
     write_key: str = ""  # in an undo: the idempotency key of the write that it takes back
     attempt: int = 1
+    is_rehearsal: bool = False  # also in a replay; code that changes something itself should then not
     storage: dict[str, JsonValue] = field(default_factory=dict, repr=False)
     label: str | None = field(default=None, repr=False)
     compression: Compression | None = field(default=None, repr=False)

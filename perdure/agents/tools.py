@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set, ValuesView
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
@@ -16,6 +17,7 @@ from perdure.agents.context import Context
 from perdure.agents.functions import ContextFunction, Function, SchemaFunction
 from perdure.agents.json_schema import SchemaArguments
 from perdure.agents.options import check_kinds, known_options
+from perdure.agents.quota import Quota
 from perdure.agents.values import ValueType
 from perdure.errors import DefinitionError
 
@@ -204,6 +206,7 @@ class WriteTool(Tool[P, R]):
         idempotent: bool = False,
         approval: ApprovalRule = False,
         approval_timeout: Duration | None = None,
+        quota: Quota | None = None,
         name: str | None = None,
         description: str | None = None,
         timeout: Duration = TIMEOUT,
@@ -237,7 +240,12 @@ class WriteTool(Tool[P, R]):
             raise DefinitionError(f"The approval of {self.name} must be a plain function, not an async one.")
         self.approval.must_bind(self._names, f"The approval of {self.name}")
         self.approval_timeout = None if approval_timeout is None else seconds(approval_timeout)
+        check_kinds(self.name, quota=(quota, Quota))
+        if quota and quota.of is not None and quota.of not in self._names:
+            raise DefinitionError(f"The quota of {self.name} adds up {quota.of!r}, which is no parameter.")
+        self.quota = quota and replace(quota, per=seconds(quota.per))
         self.reverse: Function | None = None
+        self.stand_in: Function | None = None
         self.checks: list[Function] = []
 
     @property
@@ -249,6 +257,13 @@ class WriteTool(Tool[P, R]):
         check = Function(function)
         check.must_bind(self._names, f"The check of {self.name}")
         self.checks.append(check)
+        return function
+
+    def preview(self, function: F) -> F:
+        """Register the function whose result stands in for this tool's in a rehearsal. It must only read."""
+        stand_in = Function(function)
+        stand_in.must_bind(self._names, f"The preview of {self.name}")
+        self.stand_in = stand_in
         return function
 
     def undo(self, function: F) -> F:
@@ -305,6 +320,7 @@ def write_tool(
     idempotent: bool = ...,
     approval: ApprovalRule = ...,
     approval_timeout: Duration | None = ...,
+    quota: Quota | None = ...,
     name: str = ...,
     description: str = ...,
     timeout: Duration = ...,
@@ -319,6 +335,7 @@ def write_tool(
     idempotent: bool = False,
     approval: ApprovalRule = False,
     approval_timeout: Duration | None = None,
+    quota: Quota | None = None,
     name: str | None = None,
     description: str | None = None,
     timeout: Duration = TIMEOUT,
@@ -334,6 +351,7 @@ def write_tool(
         idempotent=idempotent,
         approval=approval,
         approval_timeout=approval_timeout,
+        quota=quota,
         name=name,
         description=description,
         timeout=timeout,

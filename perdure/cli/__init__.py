@@ -48,6 +48,7 @@ COMMANDS = {
         "resolve": "Settle a write of unknown outcome.",
         "rollback": "Undo the writes after a checkpoint, and go on from there.",
         "fork": "Start a new run from a checkpoint.",
+        "replay": "Rehearse today's code on finished runs, and compare.",
         "schedule": "Run an agent on a timetable.",
     },
     "Host": {

@@ -105,6 +105,7 @@ class Action(Frozen):
     question: Question | None = None  # on a tool call: the approval that it needs
     check: bool = False  # whether `check:TOOL` runs before the call
     state: State | None = None  # where a branch begins
+    outcome: Outcome | None = None  # in a replay: how this wait ended in its source
 
 
 class Attempts(Frozen):

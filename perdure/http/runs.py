@@ -48,6 +48,7 @@ def add_routes(api: BaseApi) -> None:
             agent=agent,
             session=session,
             retrying=retrying,
+            replays=caller.operator,
             user=user if caller.operator else caller.user,
             metadata=metadata,
             write_state=write_state,

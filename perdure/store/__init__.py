@@ -8,6 +8,7 @@ from perdure.store.database import Database
 from perdure.store.events import EventLog
 from perdure.store.journal import Journal
 from perdure.store.memories import Memories
+from perdure.store.recordings import Recordings
 from perdure.store.runs import Runs
 from perdure.store.schedules import ScheduleNames
 from perdure.store.signals import Signals
@@ -22,6 +23,7 @@ class Store:
         self.content = Content(self.database)
         self.journal = Journal(self.database)
         self.approvals = Approvals(self.database)
+        self.recordings = Recordings(self.database)
         self.checkpoints = Checkpoints(self.database)
         self.events = EventLog(self.database)
         self.signals = Signals(self.database)

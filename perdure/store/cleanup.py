@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select
 
 from perdure.store.database import Database
 from perdure.store.memories import words
-from perdure.store.tables import metadata, replies, runs
+from perdure.store.tables import metadata, quota_shares, replies, runs
 
 BATCH = 500
 
@@ -48,7 +48,8 @@ def prune(database: Database, uuids: Collection[str], before: datetime) -> set[s
             else:
                 connection.rollback()
     with database.transaction() as connection:
-        connection.execute(delete(replies).where(replies.c.expires_at < datetime.now(UTC)))
+        for table in (replies, quota_shares):
+            connection.execute(delete(table).where(table.c.expires_at < datetime.now(UTC)))
     return removed
 
 

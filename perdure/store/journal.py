@@ -5,7 +5,7 @@
        │   ╰──> refused              changed nothing
        ╰──> unknown                  may have landed; an idempotent retry or an operator settles it
 
-Every change happens under the run's lock.
+A write of a rehearsal is `rehearsed`, or `refused`, and stays so. Every change happens under the run's lock.
 """
 
 from collections.abc import Sequence
@@ -16,13 +16,16 @@ from pydantic import Field, JsonValue
 from sqlalchemy import ColumnElement, insert, select, update
 
 from perdure.messages import Frozen
+from perdure.store import quotas
 from perdure.store.database import Database
+from perdure.store.quotas import Share
 from perdure.store.runs import LockedRun
 from perdure.store.tables import runs, writes
 
-WriteState = Literal["started", "done", "refused", "unknown", "undone", "standing"]
+WriteState = Literal["started", "done", "refused", "unknown", "undone", "standing", "rehearsed"]
 UNSETTLED = ("started", "unknown")
 TO_UNDO = ("done", *UNSETTLED)
+NO_EFFECT = ("refused", "undone", "rehearsed")
 RUNS_AT_ONCE = 500  # in one query
 
 
@@ -41,6 +44,11 @@ class CallResult(Frozen):
     def succeeded(self) -> bool:
         return self.refusal is None and self.failure is None
 
+    def recorded(self, before: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """For a replay, whose storage may differ: of that, only what the call changed from `before`."""
+        changed = {key: value for key, value in (self.storage or {}).items() if before.get(key, ...) != value}
+        return self.model_dump(mode="json", exclude_defaults=True) | {"storage": changed}
+
 
 class Write(Frozen):
     step: str
@@ -57,6 +65,7 @@ class Write(Frozen):
     in_doubt: bool = False  # an earlier attempt may have landed
     receipt: CallResult | None = None
     revoked_at: int | None = None  # the step at which the run decided to take it back
+    share: Share | None = None  # of a quota, which it holds while it is or may be in effect
 
     @property
     def called_at(self) -> str:
@@ -96,24 +105,39 @@ class Journal:
 
     def begin(self, locked: LockedRun, intent: Write, idempotent: bool) -> tuple[Write, bool]:
         """The write as it now stands, and whether the caller may call the tool."""
+        if locked.run.mode:
+            raise RuntimeError("A rehearsal may not call a write tool.")
         write = self.get(locked, intent.step)
         is_undoing = intent.root_step <= locked.run.floor
         if write is None:
-            first = intent.model_copy(update={"idempotent": idempotent})
-            return (intent, False) if is_undoing else (self._add(locked, first), True)
+            if is_undoing:
+                return intent, False
+            refused = _over_quota(locked, intent)
+            first = intent.model_copy(update={"idempotent": idempotent, **refused})
+            return self._add(locked, first), not refused
         # A deploy may have changed the tool, and a key only helps where both attempts use it.
         if write.state in UNSETTLED and not (idempotent and write.idempotent):
             return self._set(locked, write, state="unknown"), False
         declared_dead = write.state == "refused" and write.receipt is None and not is_undoing
+        if declared_dead and (refused := _over_quota(locked, intent)):
+            return self._set(locked, write, **refused), False
         if write.state in UNSETTLED or declared_dead:
             again: dict[str, Any] = {
                 "attempt": write.attempt + 1,
                 "in_doubt": not declared_dead,
                 "idempotent": idempotent,
             }
-            again |= {"identity": intent.identity}
+            again |= {"identity": intent.identity, "share": intent.share if declared_dead else write.share}
             return self._set(locked, write, state="started", **again), True
         return write, False
+
+    def rehearse(self, locked: LockedRun, intent: Write, receipt: CallResult | None) -> None:
+        """Record a call that is not made, and its stand-in result if it has one."""
+        state = "refused" if receipt and not receipt.succeeded else "rehearsed"
+        if write := self.get(locked, intent.step):
+            self._set(locked, write, state=state, receipt=receipt)
+        elif intent.root_step > locked.run.floor:
+            self._add(locked, intent.model_copy(update={"state": state, "receipt": receipt}))
 
     def complete(
         self, locked: LockedRun, mine: Write, receipt: CallResult, idempotent: bool
@@ -170,21 +194,39 @@ class Journal:
     def _add(self, locked: LockedRun, write: Write) -> Write:
         write = write.model_copy(update={"sequence": locked.next_number()})
         locked.connection.execute(insert(writes), {"run": locked.run.uuid, **write.model_dump()})
+        _update_share(locked, write)
         return write
 
     def _set(self, locked: LockedRun, write: Write, **changes: Any) -> Write:
         write = write.model_copy(update=changes)
         this = update(writes).where(writes.c.run == locked.run.uuid, writes.c.step == write.step)
         locked.connection.execute(this.values(write.model_dump(include=set(changes))))
+        _update_share(locked, write)
         return write
+
+
+def _over_quota(locked: LockedRun, intent: Write) -> dict[str, Any]:
+    """The changes that refuse a write, if its quota has no room. The quota stays locked for its share."""
+    if intent.share is None:
+        return {}
+    quotas.lock(locked, intent.share)
+    refusal = quotas.refusal(intent.share, quotas.room(locked.connection, locked.run.user, intent.share))
+    return {"state": "refused", "receipt": CallResult(refusal=refusal)} if refusal else {}
+
+
+def _update_share(locked: LockedRun, write: Write) -> None:
+    if write.share and write.state in NO_EFFECT:
+        quotas.release(locked, write.step)
+    elif write.share:
+        quotas.hold(locked, write.step, write.share)
 
 
 def made_after(journal: list[Write], step: int) -> list[Write]:
     """The writes after `step` that are or may be in effect, newest first."""
-    return [w for w in reversed(journal) if w.root_step > step and w.state not in ("refused", "undone")]
+    return [w for w in reversed(journal) if w.root_step > step and w.state not in NO_EFFECT]
 
 
 def taken_back_since(journal: list[Write], step: int) -> list[Write]:
     """The writes that a state saved at `step` counts on, but that the run has since taken back."""
-    gone = (w for w in journal if w.revoked_at and w.state not in ("refused", "standing"))
+    gone = (w for w in journal if w.revoked_at and w.state not in ("refused", "standing", "rehearsed"))
     return [write for write in gone if write.root_step < step <= (write.revoked_at or 0)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import JsonValue
 from sqlalchemy import Connection, Executable, bindparam, exists, select, update
@@ -31,7 +31,7 @@ class RunRecord(Frozen):
     user: str
     session: str | None = None
     model: str | None = None
-    parent: str | None = None  # whose content it builds on: a fork's source, or the session's previous turn
+    parent: str | None = None  # whose content it builds on: a fork's or replay's source, or the previous turn
     trace: str | None = None
     input: str
     start: JsonValue = None  # the state that it begins in
@@ -49,6 +49,7 @@ class RunRecord(Frozen):
     namespace: str | None = None  # the id, not the name, of its Temporal namespace, if that was recorded
     metadata: dict[str, str] | None = None
     session_values: str | None = None  # the id of those that this turn set
+    mode: Literal["rehearsal", "replay"] | None = None  # with either, no write tool is called
     principal: Principal | None = None  # who started it, limited to those who have sent it messages since
 
     @property
@@ -124,6 +125,7 @@ class Runs:
         statuses: Collection[str] = (),
         metadata: Mapping[str, str] | None = None,
         write_state: str | None = None,
+        replays: bool = True,
         since: datetime | None = None,
         before: datetime | None = None,
         after: str | None = None,
@@ -146,6 +148,8 @@ class Runs:
             query = query.where(exists().where(writes.c.run == runs.c.uuid, writes.c.state == "done"))
         elif write_state:
             query = query.where(runs.c.uuid.in_(select(writes.c.run).where(writes.c.state == write_state)))
+        if not replays:
+            query = query.where(runs.c.mode.is_distinct_from("replay"))
         if since:
             query = query.where(time >= since)
         if before:

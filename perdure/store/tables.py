@@ -90,6 +90,7 @@ runs = table(
     Column("metadata", Json),
     Column("session_values", Id),
     Column("principal", Json),
+    Column("mode", String(16)),
     Index("ix_perdure_runs_session", "user", "session", "created_at"),
     *(
         Index(f"ix_perdure_runs_by_{name}", name, "created_at")
@@ -139,6 +140,7 @@ writes = table(
     Column("receipt", Json),
     Column("revoked_at", Integer),
     Column("identity", Json),
+    Column("share", Json),
     Index("ix_perdure_writes_state", "state", "run"),
 )
 
@@ -156,6 +158,38 @@ approvals = table(
     Column("opened_at", Time, nullable=False),
     Column("body", Json),
     Index("ix_perdure_approvals_inbox", "state", "opened_at"),
+)
+
+quota_locks = table(
+    "quota_locks",
+    Column("user", Name, primary_key=True),
+    Column("quota", Name, primary_key=True),
+)
+
+quota_shares = table(
+    "quota_shares",
+    Column("writer", Uuid, primary_key=True),  # not called `run`, or it would be removed with its run
+    Column("step", Name, primary_key=True),
+    Column("user", Name, nullable=False),
+    Column("quota", Name, nullable=False),
+    Column("amount", Text, nullable=False),
+    Column("at", Time, nullable=False),
+    Column("expires_at", Time, nullable=False),
+    Index("ix_perdure_quota_shares_held", "user", "quota", "at"),
+)
+
+recordings = table(
+    "recordings",
+    Column("run", Uuid, primary_key=True),
+    Column("id", Id, primary_key=True),
+    Column("number", Integer, nullable=False),
+    Column("kind", String(16), nullable=False),
+    Column("name", Name, nullable=False),
+    Column("key", Id, nullable=False),
+    Column("value", Id, nullable=False),
+    Column("step", Name),
+    Column("root_step", Integer, nullable=False),
+    Column("is_copy", Boolean, nullable=False),
 )
 
 checkpoints = table(

@@ -12,6 +12,7 @@ from perdure.messages import Message
 from perdure.store import Store, tables
 from perdure.store.charges import Charge
 from perdure.store.content import Entry, Link, Recap, Value, content_id
+from perdure.store.recordings import Recording
 from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.statements import insert_new
 
@@ -26,6 +27,7 @@ class UnitOfWork:
         self._run = run
         self._values: dict[str, Value] = {}
         self._links: dict[str, Link] = {}
+        self.recordings: list[Recording] = []  # kept after a commit, since storing one twice does no harm
         self.events: list[Event] = []
         self.charges: list[Charge] = []
 
@@ -71,6 +73,7 @@ class UnitOfWork:
             holder = self._store.runs.add(connection, run)
             if holder.uuid == run.uuid:
                 self._insert(connection, list(self._values.values()), list(self._links.values()))
+                self._store.recordings.add(connection, run.uuid, self.recordings)
         return holder
 
     def commit(self, also: Callable[[LockedRun], T]) -> tuple[T, list[Event]]:
@@ -89,6 +92,7 @@ class UnitOfWork:
                 self._insert(locked.connection, values, links)
                 self._store.charges.add(locked, charges)
                 new = self._store.events.add(locked, events)
+                self._store.recordings.add(locked.connection, self._run, self.recordings, locked.run.clock)
         except BaseException:
             del self.events[reported]  # `also` reported what has now not happened
             raise

@@ -1,3 +1,4 @@
+from perdure.http import Api, BearerJWT
 from perdure.testing import call
 from tests.http import kit
 
@@ -18,3 +19,15 @@ async def test_a_customer_sees_writes_without_results_and_only_an_operator_undoe
         assert (planned["state"], kit.ledger) == ("done", [7])
         (undone,) = (await http.post(route, headers=operator)).json()
         assert (undone["state"], kit.ledger) == ("undone", [7, -7])
+
+
+async def test_a_customer_does_not_see_the_replays_of_their_runs(perdure):
+    async with perdure.client(kit.app) as client:
+        run = await client.start(kit.quote, kit.Order(item="tea"), user="ada")
+        await run.result()
+        again, api = await run.replay(), Api(client, authenticate=BearerJWT(secret=kit.SECRET))
+        async with kit.serving(api.server(), headers=kit.bearer("ada")) as http:
+            assert [each["id"] for each in (await http.get("/runs")).json()] == [run.id]
+            assert (await http.get(f"/runs/{again.id}")).status_code == 404
+            listed = (await http.get("/runs", headers=kit.bearer("kim", operator=True))).json()
+            assert [each["is_rehearsal"] for each in listed] == [True, False]

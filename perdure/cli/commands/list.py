@@ -36,7 +36,7 @@ async def list_(
         user: Only this user's.
         session: Only this session's.
         meta: Only those with this metadata. Repeat it for several keys.
-        write_state: Only those with a write that is started, done, refused, unknown, undone or standing.
+        write_state: Only those with a write in this state, such as done, unknown, undone or standing.
         since: Only those that began at this time or later: 2026-12-01, yesterday, 7d ago.
         until: Only those that began up to this time.
         after: A cursor, to get the next page.
@@ -69,7 +69,7 @@ async def list_(
         rows = [
             (
                 (run.id, "bold"),
-                run.agent,
+                f"{run.agent} (rehearsal)" if run.is_rehearsal else run.agent,
                 run.user,
                 screen.state(run.status),
                 screen.when(run.created_at),

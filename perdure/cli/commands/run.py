@@ -24,6 +24,7 @@ async def run(
     model: ModelName = None,
     attachment: Annotated[list[Path] | None, Parameter(metavar="FILE")] = None,
     meta: Meta = None,
+    rehearse: bool = False,
     detach: Detach = False,
 ) -> Exit:
     """
@@ -32,6 +33,7 @@ async def run(
         id: The run's id. A known one gives that run, and starts nothing.
         session: A conversation to continue, or to begin.
         attachment: An image, a PDF, audio or video for the model. Repeat it for several.
+        rehearse: Call no write tool, and show the writes that the run would make.
     """
     chosen = arguments.agent_named(agent)
     given, files = inputs.input_for(chosen, input), inputs.attachments(attachment or ())
@@ -50,6 +52,7 @@ async def run(
             attachments=files,
             metadata=metadata,
             roles=role,
+            rehearse=rehearse,
         )
     if started.id == id and started.record.created_at < asked_at:
         screen.aside(f"{id} was started earlier, so this input starts nothing. This is that run.")

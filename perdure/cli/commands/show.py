@@ -50,6 +50,7 @@ def _describe(info: RunInfo) -> None:
     facts = {
         "Run": info.id,
         "Agent": info.agent,
+        "Rehearsal": "it calls no write tool" if info.is_rehearsal else "",
         "User": info.user,
         "Session": info.session,
         "Metadata": ", ".join(f"{key}={value}" for key, value in info.metadata.items()),

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from perdure.agents.tools import Tool, WriteTool
 from perdure.agents.values import shown_text
+from perdure.engine.activities.recording import without_waits
 from perdure.engine.activities.screening import screen
 from perdure.engine.payloads import Action, NextActions, Question
 from perdure.engine.runtime.step import Step
@@ -69,6 +70,7 @@ def halted(step: Step, halt: Halt) -> NextActions:
 
 
 async def save_decision(step: Step, decision: NextActions) -> NextActions:
+    decision = await without_waits(step, decision)
     await step.save(partial(record_progress, step, len(decision.actions), step.state.head))
     return decision
 

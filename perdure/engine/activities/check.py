@@ -22,6 +22,8 @@ from perdure.engine.activities.approvals import (
     settled_approvals,
 )
 from perdure.engine.activities.availability import availability
+from perdure.engine.activities.quota import refuse_if_over_quota
+from perdure.engine.activities.recording import recorded
 from perdure.engine.activities.tool_arguments import as_call, as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, to_outcome
 from perdure.engine.payloads import CheckResult, Outcome
@@ -62,7 +64,14 @@ async def _check(
         if final != arguments:  # so that every check sees the final arguments
             _, demands = await _run_checks(step, tool, final, may_change=False)
         await _run_own_check(step, tool, final)
+        await refuse_if_over_quota(step, tool, final)
         opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
+        if opening and step.run.mode:  # nobody is asked, and a replay takes the decision that its source got
+            earlier, opening = await recorded(step, "approval", tool.name, final), None
+            decided = earlier and ApprovalRecord(**earlier)
+            if decided and decided.final is None:
+                return _not_granted(step, tool, decided), None
+            final = decided.final if decided and decided.final else final
         question = as_question(step, opening) if opening else None
         await screen_questions(step, question)
     except (ToolError, Fail) as error:

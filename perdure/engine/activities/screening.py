@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from perdure.agents.middleware import Middleware, Stage
+from perdure.engine.activities.recording import record_or_replay_replies
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
 from perdure.errors import Fail, Halt
@@ -29,6 +30,7 @@ async def screen(
 
 
 async def screen_replies(step: Step) -> list[UserMessage]:
+    await record_or_replay_replies(step)
     answers = [outcome.text for outcome in step.input.outcomes if outcome.kind in ("answer", "declined")]
     replies = [*answers, *step.input.messages]
     notes = await screen(step, "reply", replies)

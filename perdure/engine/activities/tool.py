@@ -15,6 +15,8 @@ from perdure.engine.activities.actions import needs_check
 from perdure.engine.activities.approvals import edit_note
 from perdure.engine.activities.availability import availability
 from perdure.engine.activities.model_chain import tracing
+from perdure.engine.activities.recording import record_read, recorded_result
+from perdure.engine.activities.rehearsal import RehearsedCall
 from perdure.engine.activities.tool_arguments import as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, invoke, to_outcome, value_result
 from perdure.engine.activities.write import JournalledCall, finish_despite_cancel
@@ -32,7 +34,8 @@ from perdure.threads import in_thread
 async def call_tool(step: Step) -> Outcome:
     await step.load()
     tool, arguments, call = await step.decide(lambda: load_call(step))
-    write = JournalledCall(step, tool, arguments) if isinstance(tool, WriteTool) else None
+    make_write = RehearsedCall if step.run.mode else JournalledCall
+    write = make_write(step, tool, arguments) if isinstance(tool, WriteTool) else None
     if await _needs_recheck(step, tool, arguments) and not (write and await write.has_begun()):
         return Outcome(kind="recheck")
     approvals = (
@@ -43,7 +46,7 @@ async def call_tool(step: Step) -> Outcome:
     middleware = [*availability(step, tool), *user_middleware(step, "wrap_tool")]
 
     async def read() -> CallResult:
-        return await _through(middleware, step, tool, call, partial(invoke, step, tool, arguments))
+        return await _through(middleware, step, tool, call, partial(_read, step, tool, arguments))
 
     async def journalled(write: JournalledCall) -> CallResult:
         # Middleware cannot skip a write that an earlier attempt began, nor hide how a write ended.
@@ -64,6 +67,14 @@ async def call_tool(step: Step) -> Outcome:
     outcome = to_outcome(step, tool, result, edit_note(approvals))
     await step.save()
     return outcome
+
+
+async def _read(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> CallResult:
+    if earlier := await recorded_result(step, "read", tool, arguments):
+        return earlier
+    result = await invoke(step, tool, arguments)
+    await record_read(step, tool, arguments, result)
+    return result
 
 
 async def _check_root_is_open(step: Step) -> None:

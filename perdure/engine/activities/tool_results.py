@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
+from perdure.agents.functions import Function
 from perdure.agents.sizes import within
 from perdure.agents.tools import Tool
 from perdure.agents.values import shown, with_secrets_hidden
@@ -24,10 +25,13 @@ from perdure.threads import in_thread
 RESULT_LIMIT = VALUE_LIMIT // 2  # a transcript holds a result escaped once more
 
 
-async def invoke(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> CallResult:
+async def invoke(
+    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], stand_in: Function | None = None
+) -> CallResult:
+    function = stand_in or tool.function
     try:
         value = await step.host.run_user_code(
-            lambda: tool.invoke(tool.function, step.ctx, arguments), is_async=tool.function.is_async
+            lambda: tool.invoke(function, step.ctx, arguments), is_async=function.is_async
         )
     except (ToolError, Fail) as error:
         return error_result(error)

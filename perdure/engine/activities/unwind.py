@@ -67,6 +67,7 @@ async def unwind(step: Step) -> UndoPlan:
         step.state = target.state
         if target.after is not None:
             step.store.signals.give_back(locked, target.after)
+            step.store.recordings.discard(locked, target.after + 1)
         if point := target.checkpoint:
             step.append(*target.notes)
             standing = made_after(journal, point.step)

@@ -9,13 +9,14 @@ from temporalio import activity
 
 from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
-from perdure.engine.activities.tool_results import invoke
+from perdure.engine.activities.quota import share_of
+from perdure.engine.activities.tool_results import error_result, invoke
 from perdure.engine.connection import temporal_errors
 from perdure.engine.past_writes import undone_in_source
 from perdure.engine.runtime.errors import RetryStep, describe
 from perdure.engine.runtime.retries import may_retry
 from perdure.engine.runtime.step import Step
-from perdure.errors import ModelUnavailable, Pause, Unreachable
+from perdure.errors import ModelUnavailable, Pause, ToolError, Unreachable
 from perdure.store.journal import UNSETTLED, Arrival, CallResult, Write
 from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
@@ -51,12 +52,19 @@ class JournalledCall:
         return await in_thread(lambda: step.store.journal.has(step.run.uuid, step.id))
 
     async def result(self) -> CallResult:
-        step = self._step
-        self._settling = self._settling or step.host.detach(
-            settle(step, self._tool, self._intent, claim=True)
-        )
+        self._settling = self._settling or self._step.host.detach(self._settle())
         write = await asyncio.shield(self._settling)
         return write.receipt or CallResult(refusal="Not run: the run is undoing.")
+
+    async def _settle(self) -> Write:
+        step, tool, intent = self._step, self._tool, self._intent
+        try:
+            share = await share_of(step, tool, intent.arguments)
+        except ToolError as error:
+            if not await self.has_begun():
+                return intent.model_copy(update={"receipt": error_result(error)})
+            share = None  # a deploy has added the quota since, and the call must be settled all the same
+        return await settle(step, tool, intent.model_copy(update={"share": share}), claim=True)
 
     async def result_if_called(self) -> CallResult | None:
         """Raises again what `result` raised, which a middleware may have caught."""

@@ -76,6 +76,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Run[Out]: ...
     @overload
     async def start(
@@ -90,6 +91,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Run[Any]: ...
     async def start(
         self,
@@ -103,6 +105,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Run[Any]:
         """Start a run. In a session it waits for its turn, or answers a turn that asks and gives that one.
 
@@ -111,6 +114,7 @@ class Client:
             model: Replaces every model of the agent.
             metadata: For `ctx.metadata`, and for finding the run and its cost. No model sees it.
             roles: Act as a holder of only these roles, and not as an operator.
+            rehearse: Call no write tool. The run reads its session's conversation, but does not join it.
         """
         agent = self.app.agent(agent if isinstance(agent, str) else agent.name)
         if session and attachments:  # they may become a reply's, which cannot be refused once it is stored
@@ -127,11 +131,14 @@ class Client:
             namespace=namespace,
             metadata=metadata,
         )
+        new = new.model_copy(update={"mode": "rehearsal" if rehearse else None})
         record = await asyncio.to_thread(starting.create, self.app, new, agent, input, attachments)
+        if record.mode != new.mode:
+            raise InputError(f"The id {record.id} is taken by a {record.mode or 'run that is no rehearsal'}.")
         if (record.user, record.agent) != (user, agent.name):
             raise InputError(f"The id {record.id} is taken by a run of another user or agent.")
         can_answer = isinstance(input, str) and len(input) <= REPLY_LIMIT
-        is_new_message = session and record.uuid == new.uuid
+        is_new_message = record.session and record.uuid == new.uuid
         async with starting.cancel_on_failure(self.app, record, has_own_id=id is not None):
             with acting_as(caller):
                 if is_new_message and can_answer and (asker := await self._answer(record, str(input))):
@@ -152,6 +159,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Out: ...
     @overload
     async def run(
@@ -166,6 +174,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Any: ...
     async def run(
         self,
@@ -179,6 +188,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         metadata: Mapping[str, str] | None = None,
         roles: Collection[str] | None = None,
+        rehearse: bool = False,
     ) -> Any:
         """Start a run, and wait for its result."""
         name = agent if isinstance(agent, str) else agent.name
@@ -192,6 +202,7 @@ class Client:
             attachments=attachments,
             metadata=metadata,
             roles=roles,
+            rehearse=rehearse,
         )
         return await run.result()
 
@@ -273,14 +284,14 @@ class Client:
         """A run by its id.
 
         Args:
-            user: Other users' runs do not exist.
+            user: Other users' runs do not exist, and nor do replays, which are no runs of the user's own.
             roles: Act on it as a holder of only these roles, and not as an operator.
         """
         runs = self.app.store.runs
         record = await asyncio.to_thread(runs.get, starting.checked("run's id", id))
         if record and record.status == MERGED:
             record = await asyncio.to_thread(runs.by_uuid, record.parent or "")
-        if record and user in (None, record.user):
+        if record and (user is None or (user == record.user and record.mode != "replay")):
             return Run(self.connection, record, current_principal(roles))
         if record is None and user is None and await describe(self.temporal, id):
             raise starting.UnknownToStore(self.app, id)
@@ -299,6 +310,7 @@ class Client:
         until: datetime | None = None,
         after: str | None = None,
         retrying: bool = False,
+        replays: bool = True,
         limit: int = 50,
     ) -> builtins.list[RunStatus]:
         """Runs, newest first.
@@ -310,6 +322,7 @@ class Client:
             until: Only runs that began before this time.
             after: The `cursor` of the last run of the previous page.
             retrying: Only runs with a step that is being retried.
+            replays: Whether to include replays.
         """
         if write_state not in (None, *(states := get_args(WriteState))):
             raise InputError(f"There is no write state {write_state!r}. There are: {', '.join(states)}.")
@@ -324,6 +337,7 @@ class Client:
             statuses=stored | {"running"} if status == "cancelled" else stored,
             metadata=starting.checked_metadata(metadata),
             write_state=write_state,
+            replays=replays,
             since=since,
             before=until,
         )

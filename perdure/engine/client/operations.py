@@ -135,9 +135,11 @@ def fork(store: Store, source: RunRecord, at: int, new: RunRecord, repeat_writes
     for note in session_notes(store, source, work.chain(head)):
         head = work.append(head, note)
     start = state.model_copy(update={"head": head, "forked_at": at}).model_dump(mode="json")
+    if source.mode:
+        new = new.model_copy(update={"mode": "rehearsal"})
     created = work.create(
         new.model_copy(update={"parent": source.uuid, "input": source.input, "start": start, "head": head})
     )
-    if created.parent != source.uuid:
+    if (created.parent, created.mode) != (source.uuid, new.mode):
         raise InputError(f"The id {created.id} belongs to a run that is not a fork of {source.id}.")
     return created

@@ -16,7 +16,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEvent
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.client import access, operations, signals, starting, undoing
+from perdure.engine.client import access, operations, replaying, signals, starting, undoing
 from perdure.engine.client.approvals import as_approver, decide
 from perdure.engine.client.attachments import store_files
 from perdure.engine.client.status import (
@@ -471,6 +471,41 @@ class Run(Generic[Out]):
         async with starting.cancel_on_failure(app, record, has_own_id=id is not None):
             await starting.start(self.connection, record)
         return Run(self.connection, record, self.caller)
+
+    async def replay(self, *, model: str | None = None) -> Run[Out]:
+        """Start a rehearsal of today's code on this run's input, replies and recorded results.
+
+        Args:
+            model: Replaces every model of the agent. By default, whichever did so in this run.
+        """
+        if not (status := await self.status_without_writes()).has_ended:
+            raise WrongState(f"{self.id} has not ended; it is {status.status}. Replay it once it has.")
+        app, namespace = self.connection.app, await namespace_id(self.connection.temporal)
+        source = await asyncio.to_thread(self.store.runs.by_uuid, self.record.uuid) or self.record
+        new = starting.new_record(
+            app,
+            app.agent(source.agent).name,
+            None,
+            source.user,
+            model or source.model,
+            caller=self.caller,
+            namespace=namespace,
+            metadata=source.metadata,
+        )
+        record = await asyncio.to_thread(replaying.create, self.store, source, new)
+        async with starting.cancel_on_failure(app, record, has_own_id=False):
+            await starting.start(self.connection, record)
+        return Run(self.connection, record, self.caller)
+
+    async def compare(self) -> replaying.Comparison:
+        """Wait for this replay to end, ask or pause, and say how it differs from the run that it replays."""
+        source = await asyncio.to_thread(self.store.runs.by_uuid, self.record.parent or "")
+        if self.record.mode != "replay" or source is None:
+            raise WrongState(f"{self.id} is not a replay. Compare the run that `replay()` gives.")
+        after, before = await self.wait(), await Run[Out](self.connection, source).show()
+        return await asyncio.to_thread(
+            replaying.compare, self.connection.app, source, self.record, before, after
+        )
 
     async def _send(self, request: Awaitable[None], what: str) -> None:
         try:

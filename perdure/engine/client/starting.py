@@ -23,6 +23,7 @@ from perdure.base_app import BaseApp
 from perdure.engine.client.access import require_role
 from perdure.engine.client.attachments import files_message
 from perdure.engine.connection import Connection, describe, search_attributes, temporal_errors
+from perdure.engine.past_writes import session_notes
 from perdure.engine.payloads import HIDDEN, RunInput, State, WorkflowStart
 from perdure.engine.runtime.stack import Frame, Place
 from perdure.engine.workflows.options import start_options
@@ -144,7 +145,16 @@ def create(
     ref = work.put(data)
     place = work.put(Place(frames=(Frame(name=strategy.name, input=ref, visit="0"),)))
     files = files_message(app, attachments, record.created_at)
-    state = State(place=place, opening=True, head=work.append(None, files) if attachments else None)
+    head, storage = None, None
+    if record.mode and record.session:  # a rehearsal begins where its session stands, and stays outside it
+        last = app.store.runs.last_turn(record.user, record.session)
+        values = app.store.runs.session_values(record.user, record.session)
+        head, storage = last.head if last else None, work.put(values) if values else None
+        for note in session_notes(app.store, record, work.chain(head)):
+            head = work.append(head, note)
+        record = record.model_copy(update={"session": None, "parent": last and last.uuid})
+    head = work.append(head, files) if attachments else head
+    state = State(place=place, opening=True, head=head, storage=storage)
     return work.create(
         record.model_copy(
             update={"input": ref, "start": state.model_dump(mode="json", exclude_defaults=True)}

@@ -68,6 +68,7 @@ class RunStatus(Frozen):
     writes: tuple[WriteSummary, ...] = ()  # what the journal says was done, whatever `result` says
     waits_for: tuple[AwaitedSignal, ...] = ()
     retrying: RetryInfo | None = None
+    is_rehearsal: bool = False  # also of a replay
     metadata: dict[str, str] = Field(default_factory=dict)
     cursor: str = ""  # for `list(after=)`, to get the runs that follow this one
     is_current: bool = Field(default=True, exclude=True)  # False while a worker has yet to process a signal
@@ -153,6 +154,7 @@ def status_of(
         **run.model_dump(include={"id", "agent", "user", "session", "created_at"}),
         metadata=run.metadata or {},
         cursor=run.cursor,
+        is_rehearsal=run.mode is not None,
         status=status,
         reason=reason,
         result=result,

@@ -51,6 +51,7 @@ class Step:
             run_id=run.id,
             metadata=dict(run.metadata or {}),
             deps=host.deps,
+            is_rehearsal=run.mode is not None,
             idempotency_key=f"{run.uuid}-{self.id}",
             attempt=self.attempt,
         )

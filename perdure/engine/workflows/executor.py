@@ -95,6 +95,8 @@ class ActionExecutor:
         return await self._branches.run(actions, turn)
 
     async def execute(self, action: Action, state: State) -> Outcome:
+        if action.outcome:
+            return action.outcome
         if action.kind == "sleep":
             await self._signals.wait_until(lambda: False, action.seconds, action.name)
             return Outcome()

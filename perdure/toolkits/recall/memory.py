@@ -119,7 +119,7 @@ class Recall(Gate):
 
     async def keep(self, ctx: Context, speaker: str, text: str) -> None:
         """Keep a turn of this run's conversation. Doing it twice does no harm."""
-        if not self.stored:
+        if not self.stored or ctx.is_rehearsal:
             return
         said = [f"{speaker}: {part}" for part in split(text[:TURN])]
         turn = [Passage(user=ctx.user, kind="conversation", source=ctx.run_id, text=each) for each in said]
