@@ -4,6 +4,7 @@ from .agents.approval_info import ApprovalInfo
 from .agents.basic_nodes import Ask, Sleep, ToolNode, WaitFor, node
 from .agents.compress import compress
 from .agents.context import Context, Key
+from .agents.marks import Grounded, Untrusted
 from .agents.middleware import Call, Gate, Middleware
 from .agents.nodes import Edges, Node
 from .agents.quota import Quota
@@ -26,6 +27,7 @@ from .memory.history import History
 from .memory.policy import Memory
 from .memory.window import Window
 from .messages import Attachment, UserMessage
+from .middleware.guard import Guard
 from .models.base import Model, ModelParams
 from .redaction import add_secret
 from .settings import Settings
@@ -79,6 +81,8 @@ __all__ = [
     "Gate",
     "GoalPlanner",
     "Graph",
+    "Grounded",
+    "Guard",
     "History",
     "Hook",
     "Judgement",
@@ -116,6 +120,7 @@ __all__ = [
     "ToolError",
     "ToolNode",
     "Tools",
+    "Untrusted",
     "UserMessage",
     "Verdict",
     "WaitFor",

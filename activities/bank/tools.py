@@ -6,7 +6,7 @@ from decimal import Decimal
 from activities.bank.demo import bank
 from activities.bank.ledger import Account, Contact, Ledger, Status, Transaction
 from activities.deps import Deps
-from perdure import Context, tool, write_tool
+from perdure import Context, Grounded, tool, write_tool
 
 
 def ledger(ctx: Context[Deps]) -> Ledger:
@@ -47,7 +47,7 @@ def list_transactions(
 
 
 @write_tool(idempotent=True, approval=lambda amount: amount > 500)
-def transfer_money(ctx: Context[Deps], recipient_id: str, amount: Decimal) -> Transaction:
+def transfer_money(ctx: Context[Deps], recipient_id: Grounded[str], amount: Decimal) -> Transaction:
     """Send money to a contact.
 
     Args:
@@ -58,7 +58,7 @@ def transfer_money(ctx: Context[Deps], recipient_id: str, amount: Decimal) -> Tr
 
 
 @write_tool(idempotent=True)
-def dispute_charge(ctx: Context[Deps], transaction_id: str, reason: str) -> Transaction:
+def dispute_charge(ctx: Context[Deps], transaction_id: Grounded[str], reason: str) -> Transaction:
     """Dispute a posted card charge, which refunds it.
 
     Args:
@@ -69,7 +69,7 @@ def dispute_charge(ctx: Context[Deps], transaction_id: str, reason: str) -> Tran
 
 
 @write_tool(idempotent=True)
-def cancel_transaction(ctx: Context[Deps], transaction_id: str) -> Transaction:
+def cancel_transaction(ctx: Context[Deps], transaction_id: Grounded[str]) -> Transaction:
     """Cancel a pending transaction, which releases its money.
 
     Args:

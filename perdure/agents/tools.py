@@ -6,7 +6,7 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from perdure.agents.arguments import Arguments, TypedArguments, portable_name, t
 from perdure.agents.context import Context
 from perdure.agents.functions import ContextFunction, Function, SchemaFunction
 from perdure.agents.json_schema import SchemaArguments
+from perdure.agents.marks import Mark, has_mark
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.quota import Quota
 from perdure.agents.values import ValueType
@@ -171,6 +172,16 @@ class Tool(BaseTool, Generic[P, R]):
         )
         made.trusted = trusted
         return made
+
+    @cached_property
+    def has_grounded(self) -> bool:
+        return any(
+            has_mark(self.function.hints.get(name), Mark.GROUNDED) for name in self.function.parameters
+        )
+
+    @property
+    def has_untrusted(self) -> bool:
+        return not self.trusted or has_mark(self.output.annotation, Mark.UNTRUSTED)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         owner = () if self.instance is None else (self.instance,)

@@ -8,6 +8,7 @@ from perdure.store.database import Database
 from perdure.store.events import EventLog
 from perdure.store.journal import Journal
 from perdure.store.memories import Memories
+from perdure.store.origins import Origins
 from perdure.store.recordings import Recordings
 from perdure.store.runs import Runs
 from perdure.store.schedules import ScheduleNames
@@ -29,6 +30,7 @@ class Store:
         self.signals = Signals(self.database)
         self.charges = Charges(self.database)
         self.memories = Memories(self.database)
+        self.origins = Origins(self.database)
         self.schedules = ScheduleNames(self.database)
 
     def close(self) -> None:

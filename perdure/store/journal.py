@@ -29,6 +29,13 @@ NO_EFFECT = ("refused", "undone", "rehearsed")
 RUNS_AT_ONCE = 500  # in one query
 
 
+class MarkedFields(Frozen):
+    """The scalars of a value that has an `Untrusted` part."""
+
+    trusted: tuple[str, ...] = ()
+    untrusted: tuple[str, ...] = ()
+
+
 class CallResult(Frozen):
     """All that one call of a tool gave."""
 
@@ -38,6 +45,8 @@ class CallResult(Frozen):
     storage: dict[str, JsonValue] | None = None
     label: str | None = None
     attached: tuple[int, ...] = ()  # where the result, as a list, has attachments
+    marked: MarkedFields | None = None
+    is_untrusted: bool = False  # as a whole, whatever its marks say
     value: Any = Field(default=None, exclude=True, repr=False)  # as returned, in the process that called
 
     @property

@@ -240,6 +240,30 @@ charges = table(
     Column("usage", Json),
 )
 
+EntryNumber = BigInteger().with_variant(Integer(), "sqlite")
+
+origins = table(
+    "origins",
+    Column("number", EntryNumber, primary_key=True),
+    Column("conversation", Id, nullable=False),
+    Column("run", Uuid, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("origin", Json),
+    Column("is_indexed", Boolean, nullable=False),
+    Column("lineage", Json),
+    Index("ix_perdure_origins_pending", "conversation", "is_indexed", "number"),
+    Index("ix_perdure_origins_run", "run", "number"),
+)
+origins.dialect_kwargs["sqlite_autoincrement"] = True  # or the number of a pruned entry would be used again
+
+origin_keys = table(
+    "origin_keys",
+    Column("key", Id, primary_key=True),
+    Column("line", BigInteger, primary_key=True, autoincrement=False),
+    Column("number", BigInteger, nullable=False),
+    Column("run", Uuid, nullable=False, index=True),
+)
+
 schedules = table(
     "schedules",
     Column("user", Name, primary_key=True),

@@ -12,6 +12,7 @@ from perdure.messages import Message
 from perdure.store import Store, tables
 from perdure.store.charges import Charge
 from perdure.store.content import Entry, Link, Recap, Value, content_id
+from perdure.store.origins import Origin
 from perdure.store.recordings import Recording
 from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.statements import insert_new
@@ -30,6 +31,7 @@ class UnitOfWork:
         self.recordings: list[Recording] = []  # kept after a commit, since storing one twice does no harm
         self.events: list[Event] = []
         self.charges: list[Charge] = []
+        self.origins: list[tuple[int, Origin]] = []  # each with the root's step
 
     def put(self, data: JsonValue | BaseModel) -> str:
         plain = data.model_dump(mode="json", exclude_none=True) if isinstance(data, BaseModel) else data
@@ -88,9 +90,10 @@ class UnitOfWork:
                     reported = slice(earlier, len(self.events))
                 # Copies, since a tool that has timed out may still be adding to these.
                 values, links = list(self._values.values()), list(self._links.values())
-                events, charges = self.events[:], self.charges[:]
+                events, charges, origins = self.events[:], self.charges[:], self.origins[:]
                 self._insert(locked.connection, values, links)
                 self._store.charges.add(locked, charges)
+                self._store.origins.add(locked.connection, locked.run, origins)
                 new = self._store.events.add(locked, events)
                 self._store.recordings.add(locked.connection, self._run, self.recordings, locked.run.clock)
         except BaseException:
@@ -101,7 +104,7 @@ class UnitOfWork:
             self._values.pop(value.id, None)
         for link in links:
             self._links.pop(link.id, None)
-        del self.events[: len(events)], self.charges[: len(charges)]
+        del self.events[: len(events)], self.charges[: len(charges)], self.origins[: len(origins)]
         return result, new
 
     def _insert(self, connection: Connection, values: list[Value], links: list[Link]) -> None:

@@ -30,10 +30,14 @@ Text = Annotated[str, Field(min_length=1)]
 class Files:
     """A toolkit of all five tools. Give a subtask `files.reads` if it must change nothing."""
 
-    def __init__(self, workspace: Workspace | str | Path) -> None:
+    def __init__(self, workspace: Workspace | str | Path, *, trusted: bool = False) -> None:
+        """With `trusted`, no outsider can write the files, so results do not count as untrusted text."""
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.reads = (self.list_files, self.read_file, self.search_files)
         self.writes = (self.write_file, self.edit_file)
+        for each in (*self.reads, *self.writes):
+            each.trusted = trusted
+            setattr(self, each.function.name, each)  # or each access would bind the method afresh
         for write in self.writes:  # only they can tell a placeholder from the same text in source code
             cast(WriteTool[..., str], write).checks_placeholders = True
 

@@ -41,6 +41,7 @@ class Shell:
         approval: Whether the user must approve a command; or a function of `ctx` or `command` that says so.
         timeout: After this long, a command is stopped with its children.
         env: Variables that commands get, besides the few in `INHERITED`.
+        trusted: Whether no outsider can write what a command prints.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Shell:
         approval: bool | Callable[..., bool] | Approval = True,
         timeout: Duration = 120,
         env: Mapping[str, str] | None = None,
+        trusted: bool = False,
     ) -> None:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.timeout = seconds(timeout)
@@ -59,6 +61,7 @@ class Shell:
             self._run, name="run_command", approval=approval, timeout=self.timeout + 30
         )
         self.run_command.needs_roles = True
+        self.run_command.trusted = trusted
 
     def __iter__(self) -> Iterator[BaseTool]:
         yield self.run_command

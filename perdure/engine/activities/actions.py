@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from perdure.agents.tools import Tool, WriteTool
 from perdure.agents.values import shown_text
+from perdure.engine.activities.guard import is_checked
 from perdure.engine.activities.recording import without_waits
 from perdure.engine.activities.screening import screen
 from perdure.engine.payloads import Action, NextActions, Question
@@ -39,7 +40,7 @@ async def screen_questions(step: Step, *questions: Question | None) -> None:
 
 def needs_check(step: Step, tool: Tool[..., Any]) -> bool:
     has_own = isinstance(tool, WriteTool) and (tool.may_need_approval or bool(tool.checks))
-    return has_own or bool(user_middleware(step, "check_call"))
+    return has_own or is_checked(step, tool) or bool(user_middleware(step, "check_call"))
 
 
 def arguments_text(arguments: dict[str, JsonValue]) -> str:

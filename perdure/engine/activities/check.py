@@ -1,4 +1,4 @@
-"""The activity `check:TOOL`: each middleware's `check_call`, the tool's own check, then the next approval.
+"""The activity `check:TOOL`: middleware's `check_call`, origins, the tool's own check, then an approval.
 
 It runs just before the call, and again whenever the wait for an approval ends.
 """
@@ -22,6 +22,8 @@ from perdure.engine.activities.approvals import (
     settled_approvals,
 )
 from perdure.engine.activities.availability import availability
+from perdure.engine.activities.guard import Ungrounded, check_origins
+from perdure.engine.activities.origins import log_origin
 from perdure.engine.activities.quota import refuse_if_over_quota
 from perdure.engine.activities.recording import recorded
 from perdure.engine.activities.tool_arguments import as_call, as_deployed, load_call
@@ -63,6 +65,8 @@ async def _check(
         )
         if final != arguments:  # so that every check sees the final arguments
             _, demands = await _run_checks(step, tool, final, may_change=False)
+        edited = {name for each in asked if each.decision for name in each.decision.edits}
+        demands += await check_origins(step, tool, final, edited)
         await _run_own_check(step, tool, final)
         await refuse_if_over_quota(step, tool, final)
         opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
@@ -76,6 +80,8 @@ async def _check(
         await screen_questions(step, question)
     except (ToolError, Fail) as error:
         report_call(step, step.id, tool, arguments)
+        if not isinstance(error, Ungrounded):
+            log_origin(step, "untrusted", f"an error of {tool.name}", [str(error)])
         return CheckResult(refusal=to_outcome(step, tool, error_result(error), edit_note(asked))), None
     except Halt as halt:
         return CheckResult(refusal=step.failure(str(halt), halt=True)), None

@@ -4,6 +4,7 @@ from perdure.agents.middleware import Middleware
 from perdure.agents.subtasks import AgentTool
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.actions import halted, save_decision, screen_questions
+from perdure.engine.activities.guard import keep_index_current
 from perdure.engine.activities.model_chain import ChainedModel
 from perdure.engine.activities.model_turn import ModelTurn
 from perdure.engine.activities.screening import screen_replies
@@ -21,6 +22,7 @@ from perdure.threads import in_thread
 
 async def call_model(step: Step) -> NextActions:
     await step.load()
+    await keep_index_current(step)
     try:
         notes = await screen_replies(step)
         turn = await step.decide(lambda: ModelTurn(step, notes))

@@ -25,6 +25,7 @@ class ChainedModel(Model):
 
     async def complete(self, request: Request) -> Response:
         step = self._step
+        step.model_calls += 1
         # A tool that calls a model is left to finish, since a write must not stop halfway.
         may_stop = step.info.activity_type.startswith(("node:", "model:"))
         chain = [

@@ -15,6 +15,7 @@ from perdure.engine.activities.actions import count_step, question, record_progr
 from perdure.engine.activities.availability import offered
 from perdure.engine.activities.branches import branch
 from perdure.engine.activities.compression import compress
+from perdure.engine.activities.origins import log_call, log_instructions
 from perdure.engine.activities.outcomes import append_files, apply_outcomes
 from perdure.engine.payloads import Action, NextActions, Outcome, Progress
 from perdure.engine.runtime.stack import read, write
@@ -45,6 +46,7 @@ class ModelTurn:
         count_step(step)
         self.tools = offered(step, self.subtask.tools())
         self.instructions = self._instructions()
+        log_instructions(step, self.subtask, self.instructions)
         self.models = self.subtask.models or self.agent.models
         self.model = self.models[min(self.progress.model, len(self.models) - 1)]
         self.request = self.build_request()
@@ -135,6 +137,7 @@ class ModelTurn:
             asked = question(step, id, str(arguments["question"]), tool.timeout)
             action = Action(kind="ask", step=id, name=tool.name, question=asked)
         elif isinstance(tool, AgentTool):
+            log_call(step, tool, arguments, by_model=True)
             action = self._delegate(tool.node, arguments["input"], id)
         else:
             raise Pause(f"{tool.name} is a kind of tool that Perdure cannot run.")

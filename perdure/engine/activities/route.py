@@ -25,6 +25,7 @@ from perdure.engine.activities.actions import (
     tool_action,
 )
 from perdure.engine.activities.approvals import withdraw_approvals
+from perdure.engine.activities.origins import log_input, log_node_end, log_task
 from perdure.engine.activities.outcomes import apply_outcomes, outcome_text
 from perdure.engine.activities.screening import NeedsScreening, screen, screen_replies
 from perdure.engine.activities.write import pause_if_unsettled
@@ -68,6 +69,7 @@ async def _open(step: Step, middleware: Sequence[Middleware]) -> list[UserMessag
     step.update(opening=False)
     if not step.is_branch:
         step.events.report("run_started", name=step.run.agent)
+        await step.decide(lambda: log_input(step))
     input, base = step.text_of(step.stack[-1].frame.input), step.state.base
     notes = await screen(step, "input", [input], middleware)
     step.events.report(
@@ -130,7 +132,8 @@ class Router:
         id = step.later(1)
         match node:
             case Subtask():
-                step.append(node.task(step.ctx, input, step.resolve))
+                step.append(task := node.task(step.ctx, input, step.resolve))
+                log_task(step, node, input, task)
                 step.update(progress=Progress(node=node.name))
                 return NextActions(state=step.state)
             case Fanout():
@@ -165,6 +168,7 @@ class Router:
         step = self.step
         inner = step.stack[-1]
         text = outcome_text(step, outcome)
+        log_node_end(step, inner.node, outcome)
         within = step.stack[-2].frame.visit if len(step.stack) > 1 else None
         since = inner.frame.since or step.run.created_at
         step.events.report("node_ended", text, since=since, data={"within": within, "failed": outcome.failed})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from perdure.agents.middleware import Middleware, Stage
+from perdure.engine.activities.origins import log_origin, log_replies
 from perdure.engine.activities.recording import record_or_replay_replies
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
@@ -26,6 +27,8 @@ async def screen(
             notes += [await check.check_text(step.ctx, text, stage) for check in checks]
         except Fail as failure:
             raise Halt(str(failure)) from None
+    if any(notes) and stage in ("input", "reply"):
+        log_origin(step, "untrusted", "a recalled memory or a middleware's note", filter(None, notes))
     return [UserMessage(kind="note", text=note) for note in notes if note]
 
 
@@ -33,6 +36,7 @@ async def screen_replies(step: Step) -> list[UserMessage]:
     await record_or_replay_replies(step)
     answers = [outcome.text for outcome in step.input.outcomes if outcome.kind in ("answer", "declined")]
     replies = [*answers, *step.input.messages]
+    log_replies(step)
     notes = await screen(step, "reply", replies)
     for index, text in enumerate(replies):
         step.events.report("answered", text, data={"key": index})

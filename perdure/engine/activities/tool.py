@@ -15,6 +15,7 @@ from perdure.engine.activities.actions import needs_check
 from perdure.engine.activities.approvals import edit_note
 from perdure.engine.activities.availability import availability
 from perdure.engine.activities.model_chain import tracing
+from perdure.engine.activities.origins import as_changed, log_call, log_result
 from perdure.engine.activities.recording import record_read, recorded_result
 from perdure.engine.activities.rehearsal import RehearsedCall
 from perdure.engine.activities.tool_arguments import as_deployed, load_call
@@ -43,6 +44,7 @@ async def call_tool(step: Step) -> Outcome:
         if step.input.approved
         else []
     )
+    log_call(step, tool, arguments, by_model=bool(step.input.call))
     middleware = [*availability(step, tool), *user_middleware(step, "wrap_tool")]
 
     async def read() -> CallResult:
@@ -65,6 +67,7 @@ async def call_tool(step: Step) -> Outcome:
     else:
         result = await with_retries(step, tool.name, read, tool.timeout, tool.retries)
     outcome = to_outcome(step, tool, result, edit_note(approvals))
+    log_result(step, tool, result, outcome)
     await step.save()
     return outcome
 
@@ -116,7 +119,7 @@ async def _through(
         value = await proceed()
     except (ToolError, Fail) as error:
         return error_result(error)
-    return await value_result(step, tool, value) if middleware else results[0]
+    return as_changed(tool, results, await value_result(step, tool, value)) if middleware else results[0]
 
 
 def _value(tool: Tool[..., Any], result: CallResult) -> Any:

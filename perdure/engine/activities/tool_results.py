@@ -12,12 +12,13 @@ from perdure.agents.functions import Function
 from perdure.agents.sizes import within
 from perdure.agents.tools import Tool
 from perdure.agents.values import shown, with_secrets_hidden
+from perdure.engine.activities.origins import split
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.step import Step
 from perdure.errors import Fail, Pause, ToolError
 from perdure.messages import Attachment, AttachmentData, ToolResult
 from perdure.redaction import hide, hide_in
-from perdure.store.journal import CallResult
+from perdure.store.journal import CallResult, MarkedFields
 from perdure.store.unit_of_work import VALUE_LIMIT
 from perdure.text import encodable
 from perdure.threads import in_thread
@@ -29,13 +30,15 @@ async def invoke(
     step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], stand_in: Function | None = None
 ) -> CallResult:
     function = stand_in or tool.function
+    model_calls = step.model_calls
     try:
         value = await step.host.run_user_code(
             lambda: tool.invoke(function, step.ctx, arguments), is_async=function.is_async
         )
     except (ToolError, Fail) as error:
         return error_result(error)
-    return await value_result(step, tool, value)
+    result = await value_result(step, tool, value)
+    return result if step.model_calls == model_calls else result.model_copy(update={"is_untrusted": True})
 
 
 def error_result(error: ToolError | Fail) -> CallResult:
@@ -44,16 +47,16 @@ def error_result(error: ToolError | Fail) -> CallResult:
 
 
 async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResult:
-    def store() -> tuple[Any, JsonValue]:
+    def store() -> tuple[Any, JsonValue, MarkedFields | None]:
         bounded = within(RESULT_LIMIT, value)
         data = tool.output.dump(bounded)
         if len(json.dumps(data)) > RESULT_LIMIT:
             raise ValueError(f"it is past the limit of {RESULT_LIMIT:,} bytes")
-        return bounded, data
+        return bounded, data, split(tool.output, bounded)
 
     try:
         # Anything but a scalar may run user code (a generator, a validator), and may take long.
-        bounded, data = store() if isinstance(value, str | int | None) else await in_thread(store)
+        bounded, data, marked = store() if isinstance(value, str | int | None) else await in_thread(store)
     except (TypeError, ValueError) as error:
         raise Pause(
             f"{tool.name} returned a {type(value).__name__} that cannot be stored: {error}."
@@ -61,6 +64,7 @@ async def value_result(step: Step, tool: Tool[..., Any], value: Any) -> CallResu
     return CallResult(
         result=with_secrets_hidden(data),
         value=bounded,
+        marked=marked,
         attached=_attached(bounded),
         storage=step.ctx.storage or None,
         label=step.ctx.label,

@@ -8,6 +8,7 @@ from perdure.agents.values import shown
 from perdure.engine.activities import access
 from perdure.engine.activities.actions import SUMMARY
 from perdure.engine.activities.approvals import withdraw_approvals
+from perdure.engine.activities.origins import log_origin
 from perdure.engine.activities.write import pause_if_unsettled
 from perdure.engine.past_writes import session_notes, undone_writes, writes_note
 from perdure.engine.payloads import Action, State, StopRequest, UndoPlan
@@ -72,6 +73,7 @@ async def unwind(step: Step) -> UndoPlan:
             step.append(*target.notes)
             standing = made_after(journal, point.step)
             step.append(*writes_note("After this point, these calls took effect, and they stand", standing))
+            log_origin(step, "rollback", to_step=point.step)
             step.events.report("rolled_back", f"to checkpoint {point.number}, before {point.node}")
             locked.update(head=step.state.head)
         return UndoPlan(step=floor, state=step.state)

@@ -83,7 +83,7 @@ class JournalledCall:
         if reported.failure is not None:
             return reported
         return recorded.model_copy(
-            update={"result": f"The call took effect. Its result is withheld: {reason}"}
+            update={"result": f"The call took effect. Its result is withheld: {reason}", "is_untrusted": True}
         )
 
 

@@ -62,6 +62,7 @@ class Step:
         self.record_start: Callable[[LockedRun], None] = lambda locked: (
             None
         )  # due even if the step then fails
+        self.model_calls = 0
         self._visits = count()
         self._saving = asyncio.Lock()
 

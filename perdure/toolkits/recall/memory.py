@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from perdure.agents.context import Context
+from perdure.agents.marks import Untrusted
 from perdure.agents.middleware import Gate, Stage
 from perdure.agents.tools import BaseTool, tool, write_tool
 from perdure.errors import DefinitionError
@@ -135,7 +136,7 @@ class Recall(Gate):
         return iter((self.recall, self.remember) if self.stored else (self.recall,))
 
     @tool
-    async def recall(self, ctx: Context, query: str) -> str:
+    async def recall(self, ctx: Context, query: str) -> Untrusted[str]:
         """Search facts about this user, earlier conversations and documents, by meaning and by words."""
         return _note(await self._find(ctx, query)) or "Nothing like that is remembered."
 

@@ -1,0 +1,1 @@
+from tests.store.conftest import kind, store, url, urls  # noqa: F401
