@@ -24,6 +24,7 @@ REFRESH = "python -m tests.surface"
 MODULES = (
     "perdure",
     *(f"perdure.{name}" for name in ("errors", "messages", "models", "toolkits", "http", "testing", "cli")),
+    "perdure.temporal",
 )
 REQUIRED = "required"
 

@@ -5,25 +5,19 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionDescription
-from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
-from temporalio.converter import (
-    CompositePayloadConverter,
-    DataConverter,
-    DefaultFailureConverter,
-    DefaultFailureConverterWithEncodedAttributes,
-    PayloadCodec,
-)
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.base_app import BaseApp
 from perdure.embedded.progress import Progress
 from perdure.embedded.temporal import SEARCH_ATTRIBUTES, EmbeddedTemporal
+from perdure.engine.converters import data_converter, extended
 from perdure.errors import NotFound, SetupError, Unreachable
 from perdure.text import preview
 
@@ -49,23 +43,6 @@ class Connection:
     is_embedded: bool = False
 
 
-class Payloads(CompositePayloadConverter):
-    """Leaves out fields that were never set, which keeps histories small."""
-
-    # The SDK makes an instance for each run, and each would otherwise build its own type adapters.
-    _shared = PydanticPayloadConverter(ToJsonOptions(exclude_unset=True))
-
-    def __init__(self) -> None:
-        super().__init__(*self._shared.converters.values())
-
-
-def data_converter(codec: PayloadCodec | None = None) -> DataConverter:
-    failures = DefaultFailureConverterWithEncodedAttributes if codec else DefaultFailureConverter
-    return DataConverter(
-        payload_converter_class=Payloads, payload_codec=codec, failure_converter_class=failures
-    )
-
-
 async def connect(app: BaseApp, progress: Progress | None = None) -> Connection:
     try:
         config = ClientConfig.load_client_connect_config()
@@ -86,6 +63,20 @@ async def connect(app: BaseApp, progress: Progress | None = None) -> Connection:
             f"or unset TEMPORAL_ADDRESS to use the embedded one. ({preview(str(error), 400)})"
         ) from None
     return Connection(app, temporal, (app.settings.ui_url or ui_url).rstrip("/"), is_embedded)
+
+
+def adopt(app: BaseApp, temporal: Client, task_queue: str | None) -> Connection:
+    """Share the user's client: its connection, interceptors, converter and codec."""
+    config = temporal.config(active_config=True)
+    if app.codec and not config["data_converter"].payload_codec:
+        raise SetupError("The app has a codec, and this Temporal client has none. Give it the same codec.")
+    config["data_converter"] = extended(config["data_converter"])
+    config["plugins"] = []  # the active configuration already has their changes
+    if task_queue not in (None, app.settings.task_queue):
+        store, app = app.store, copy(app)
+        app.store, app.settings = store, app.settings.model_copy(update={"task_queue": task_queue})
+    ui_url = app.settings.ui_url or _usual_ui(temporal.service_client.config.target_host)
+    return Connection(app, Client(**config), ui_url.rstrip("/"))
 
 
 def _usual_ui(address: str) -> str:

@@ -13,6 +13,7 @@ from perdure.messages import Frozen
 from perdure.principal import OPERATOR, Principal
 
 REPLY_LIMIT = 50_000
+PAYLOAD_LIMIT = 2_000_000  # bytes, a little under Temporal's own
 
 HIDDEN = "(in the store)"
 """Stands in for a preview when previews are off."""
@@ -331,6 +332,16 @@ class WorkflowStart(Frozen):
     agent: str
     carry: RunInput
     attributes: dict[str, str]
+
+
+class ChildInput(Frozen):
+    """The run that a user's workflow asks for, to start it as its child."""
+
+    agent: str
+    input: JsonValue
+    id: str
+    user: str
+    metadata: dict[str, str] | None = None
 
 
 class SessionInput(Frozen):

@@ -1,23 +1,25 @@
-"""Hosting an app's agents."""
+"""Hosting an app's agents, on a worker of Perdure's own or on the user's."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import timedelta
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
-from temporalio.client import Client
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker, WorkerConfig
 
 from perdure.agents.lifespan import opened
-from perdure.base_app import BaseApp
-from perdure.engine.activities.dispatch import HEARTBEAT, Activities
+from perdure.engine.activities.dispatch import ACTIVITIES, HEARTBEAT, Activities
+from perdure.engine.connection import Connection
 from perdure.engine.runtime.host import Host
 from perdure.engine.tracing.meters import watching
 from perdure.engine.workflows.branch_group import GroupWorkflow, WatcherWorkflow
@@ -26,59 +28,136 @@ from perdure.engine.workflows.run import RunWorkflow
 from perdure.engine.workflows.schedule import ScheduleWorkflow
 from perdure.engine.workflows.session import SessionWorkflow
 from perdure.errors import SetupError
+from perdure.messages import Frozen
 from perdure.text import preview
+
+T = TypeVar("T")
 
 WORKFLOWS = [RunWorkflow, GroupWorkflow, WatcherWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
 
 
-def build(host: Host, temporal: Client, more_activities: Sequence[Callable[..., Any]]) -> Worker:
-    settings, activities = host.app.settings, Activities(host)
-    return Worker(
-        temporal,
-        task_queue=settings.task_queue,
+def is_step(activity_type: str) -> bool:
+    return activity_type.partition(":")[0] in ACTIVITIES
+
+
+class Engine:
+    """What one worker needs to host an app: workflows, activities, and the thread on which steps run."""
+
+    def __init__(self, connection: Connection, more_activities: Sequence[Callable[..., Any]]) -> None:
+        self._connection = connection
+        self._more_activities = more_activities
+        self._running: tuple[asyncio.AbstractEventLoop, Activities] | None = None
+
+    def configure(self, config: WorkerConfig) -> WorkerConfig:
+        """Add Perdure to a worker's options."""
+        heartbeat = timedelta(seconds=HEARTBEAT)
+        grace = timedelta(seconds=self._connection.app.settings.shutdown_grace)
+        return config | {
+            "client": self._connection.temporal,
+            "workflows": [*config.get("workflows", ()), *WORKFLOWS],
+            "activities": [*config.get("activities", ()), self.step, *self._more_activities],
+            "max_heartbeat_throttle_interval": min(
+                heartbeat, config.get("max_heartbeat_throttle_interval", heartbeat)
+            ),
+            "graceful_shutdown_timeout": max(grace, config.get("graceful_shutdown_timeout", grace)),
+        }
+
+    @activity.defn(dynamic=True)
+    async def step(self, args: Sequence[RawValue]) -> Frozen:
+        name = activity.info().activity_type
+        if not is_step(name) or self._running is None:
+            # As the SDK answers. It is retried, since another worker may have the activity.
+            raise ApplicationError(f"Activity {name} is not registered on this worker.", type="NotFoundError")
+        loop, activities = self._running
+        work = activities.step(args)
+        return await (work if loop is asyncio.get_running_loop() else _run_activity_on(loop, work))
+
+    @asynccontextmanager
+    async def running(
+        self, worker: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    ) -> AsyncIterator[None]:
+        """Enter the app's lifespan, and start the thread. A `worker` that is given runs on that thread."""
+        app, temporal = self._connection.app, self._connection.temporal
+        user_loop, owner = asyncio.get_running_loop(), asyncio.current_task()
+        started: Future[None] = _uncancellable()
+        stop: Future[None] = _uncancellable()
+        stopped: Future[None] = _uncancellable()
+
+        async def work(deps: object) -> None:
+            loop, host = asyncio.get_running_loop(), Host(app, user_loop, deps)
+            loop.set_default_executor(ThreadPoolExecutor(STORE_THREADS))
+            host.detach(host.serve_hooks())
+            self._running = loop, Activities(host)
+            started.set_result(None)
+            async with worker():
+                with watching(temporal, app.settings.task_queue):
+                    await asyncio.wrap_future(stop)
+            await host.drain_hooks()
+
+        def thread(deps: object) -> None:
+            try:
+                stopped.set_result(uvloop.run(work(deps)))
+            except BaseException as error:
+                stopped.set_exception(SetupError(f"The worker failed: {preview(str(error))}"))
+                if owner and not stop.done():
+                    user_loop.call_soon_threadsafe(owner.cancel)
+
+        async with opened(app.lifespan) as deps:
+            threading.Thread(target=thread, args=[deps], name="perdure-worker", daemon=True).start()
+            try:
+                await asyncio.wrap_future(started)
+                yield
+            finally:
+                stop.set_result(None)
+                await asyncio.wrap_future(stopped)
+
+
+def hosting(
+    connection: Connection, more_activities: Sequence[Callable[..., Any]]
+) -> AbstractAsyncContextManager[None]:
+    """A worker on the engine's thread. Leaving lets the steps in flight finish, within the grace period."""
+    engine = Engine(connection, more_activities)
+    config = WorkerConfig(
+        task_queue=connection.app.settings.task_queue,
         build_id=f"perdure-{version('perdure')}",  # or the SDK hashes every module that is loaded
-        workflows=WORKFLOWS,
-        activities=[activities.step, *more_activities],
-        workflow_runner=UnsandboxedWorkflowRunner(),  # no user code runs in a workflow
         sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
-        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
-        graceful_shutdown_timeout=timedelta(seconds=settings.shutdown_grace),
     )
+    return engine.running(lambda: Worker(**engine.configure(config)))
 
 
-@asynccontextmanager
-async def hosting(
-    app: BaseApp, temporal: Client, more_activities: Sequence[Callable[..., Any]]
-) -> AsyncIterator[None]:
-    """A worker on a thread of its own. Leaving lets the steps in flight finish, within the grace period."""
-    user_loop, owner = asyncio.get_running_loop(), asyncio.current_task()
-    stop: Future[None] = Future()
-    stopped: Future[None] = Future()
-    for future in (stop, stopped):
-        future.set_running_or_notify_cancel()  # so that no waiter's cancel reaches it
+async def _run_activity_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Run an activity on another loop. It decides how to take a cancel, as a write in flight must."""
+    tasks: list[asyncio.Task[T]] = []
+    ended: Future[None] = _uncancellable()
+    is_taken = False
 
-    async def work(deps: object) -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
-        host = Host(app, user_loop, deps)
-        host.detach(host.serve_hooks())
-        async with build(host, temporal, more_activities):
-            with watching(temporal, app.settings.task_queue):
-                await asyncio.wrap_future(stop)
-        await host.drain_hooks()
+    def start() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(end)
 
-    def thread(deps: object) -> None:
+    def end(task: asyncio.Task[T]) -> None:
+        ended.set_result(None)
+        loop.call_later(HEARTBEAT, send_heartbeat)
+
+    def send_heartbeat() -> None:
+        """Only the worker's loop can report the result, and user code may be blocking it."""
+        if not is_taken and not activity.info().is_local:
+            activity.heartbeat()
+            loop.call_later(HEARTBEAT, send_heartbeat)
+
+    loop.call_soon_threadsafe(start)
+    while not ended.done():
         try:
-            stopped.set_result(uvloop.run(work(deps)))
-        except BaseException as error:
-            stopped.set_exception(SetupError(f"The worker failed: {preview(str(error))}"))
-            if owner and not stop.done():
-                user_loop.call_soon_threadsafe(owner.cancel)
+            await asyncio.wrap_future(ended)
+        except asyncio.CancelledError:
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+    is_taken = True
+    return tasks[0].result()
 
-    async with opened(app.lifespan) as deps:
-        threading.Thread(target=thread, args=[deps], name="perdure-worker", daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set_result(None)
-            await asyncio.wrap_future(stopped)
+
+def _uncancellable() -> Future[None]:
+    """A future that no waiter's cancel reaches."""
+    future: Future[None] = Future()
+    future.set_running_or_notify_cancel()
+    return future

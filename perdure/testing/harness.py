@@ -16,7 +16,8 @@ from perdure.app import App
 from perdure.embedded.temporal import Endpoint
 from perdure.engine.client.client import Client
 from perdure.engine.client.status import RunInfo
-from perdure.engine.connection import Connection, data_converter
+from perdure.engine.connection import Connection
+from perdure.engine.converters import data_converter
 from perdure.errors import RunError
 from perdure.settings import Settings
 from perdure.store import Store

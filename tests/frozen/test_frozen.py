@@ -12,7 +12,7 @@ from temporalio.common import RawValue
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from temporalio.workflow import NondeterminismError
 
-from perdure.engine.connection import data_converter
+from perdure.engine.converters import data_converter
 from perdure.engine.worker import WORKFLOWS
 from tests.engine.durability.kit import reaches, results, states
 from tests.engine.durability.world import World

@@ -60,7 +60,6 @@ class Activities:
         self._host = host
         self._last_attempt = asyncio.Lock()
 
-    @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> Frozen:
         input: StepInput = activity.payload_converter().from_payload(args[0].payload, StepInput)
         heartbeats = asyncio.create_task(_send_heartbeats())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from temporalio import activity
+from temporalio.client import Client as Temporal
 
 from perdure.agents.agent import Agent
 from perdure.agents.approval_info import ApprovalInfo
@@ -20,10 +21,11 @@ from perdure.base_app import BaseApp
 from perdure.engine.client import access, erasing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.attachments import checked_files, input_files
+from perdure.engine.client.children import ChildActivities
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus, with_writes
-from perdure.engine.connection import Connection, connect, describe, namespace_id
+from perdure.engine.connection import Connection, adopt, connect, describe, namespace_id
 from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
 from perdure.errors import Forbidden, InputError, NotFound, WrongState
 from perdure.messages import Attachment
@@ -57,11 +59,21 @@ class Client:
         """To the Temporal that its own settings name, or else to the embedded one, which this starts."""
         return cls(await connect(app))
 
+    @classmethod
+    def from_temporal(cls, app: BaseApp, temporal: Temporal, *, task_queue: str | None = None) -> Client:
+        """On your own Temporal client, with its converter and codec. `task_queue` overrides the setting."""
+        return cls(adopt(app, temporal, task_queue))
+
     def worker(self) -> AbstractAsyncContextManager[None]:
         """Host the app's agents in this process, for the length of an `async with`."""
         from perdure.engine.worker import hosting
 
-        return hosting(self.app, self.temporal, [self._open_turn, self._start_scheduled])
+        return hosting(self.connection, self.activities())
+
+    def activities(self) -> Sequence[Callable[..., Any]]:
+        """Those that start runs: for sessions, for schedules and for `run_agent`."""
+        child = ChildActivities(self.connection)
+        return [self._open_turn, self._start_scheduled, child.create, child.result, child.withdraw]
 
     @overload
     async def start(

@@ -63,4 +63,5 @@ async def publish_retrying(run: str, retrying: Retrying) -> None:
     """For retries within one attempt, which the workflow cannot see."""
     with suppress(RPCError):
         handle = activity.client().get_workflow_handle(run)
-        await handle.signal("perdure.retrying", retrying, rpc_timeout=RPC_TIMEOUT)
+        plain = retrying.model_dump(mode="json")  # this client may have the user's converter
+        await handle.signal("perdure.retrying", plain, rpc_timeout=RPC_TIMEOUT)

@@ -49,7 +49,7 @@ class _Watching:
             self.notices.add("stop")
 
 
-@workflow.defn(name=GROUP)
+@workflow.defn(name=GROUP, sandboxed=False)
 class GroupWorkflow(_Watching):
     @workflow.run
     async def run(self, input: GroupInput) -> GroupResult:
@@ -73,7 +73,7 @@ class GroupWorkflow(_Watching):
             raise Interrupted
 
 
-@workflow.defn(name=WATCHER)
+@workflow.defn(name=WATCHER, sandboxed=False)
 class WatcherWorkflow(_Watching):
     @workflow.run
     async def run(self, input: GroupInput) -> None:

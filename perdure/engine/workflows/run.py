@@ -30,7 +30,7 @@ from perdure.engine.workflows.waits import BranchWaits, Waits
 OUT_OF_TIME = Outcome(kind="halt", text="The run went past its time budget.")
 
 
-@workflow.defn(dynamic=True)
+@workflow.defn(dynamic=True, sandboxed=False)
 class RunWorkflow:
     @workflow.init
     def __init__(self, args: Sequence[RawValue]) -> None:

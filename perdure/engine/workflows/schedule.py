@@ -10,7 +10,7 @@ from perdure.engine.workflows.options import RETRY
 NAME = "perdure.schedule"
 
 
-@workflow.defn(name=NAME)
+@workflow.defn(name=NAME, sandboxed=False)
 class ScheduleWorkflow:
     @workflow.run
     async def run(self, input: ScheduleInput) -> str:

@@ -13,7 +13,7 @@ from perdure.engine.workflows.options import RETRY, start_options
 NAME = "perdure.session"
 
 
-@workflow.defn(name=NAME)
+@workflow.defn(name=NAME, sandboxed=False)
 class SessionWorkflow:
     @workflow.init
     def __init__(self, input: SessionInput) -> None:

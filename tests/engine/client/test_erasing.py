@@ -8,7 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure import Agent, Client, ask_user
 from perdure.engine.client.status import ELSEWHERE, NOT_STARTED
-from perdure.engine.connection import data_converter
+from perdure.engine.converters import data_converter
 from perdure.errors import NotFound, Unreachable, WrongState
 from perdure.testing import ScriptedModel, call
 from tests.fixtures.workers import eventually

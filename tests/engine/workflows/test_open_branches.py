@@ -8,7 +8,7 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from perdure import Agent, Fail, Steps, each, node, strategy, write_tool
-from perdure.engine.connection import data_converter
+from perdure.engine.converters import data_converter
 from perdure.engine.worker import WORKFLOWS
 from perdure.engine.workflows.branch_group import GroupWorkflow
 from perdure.engine.workflows.root_branches import RootBranches

@@ -1,0 +1,9 @@
+"""Perdure in a Temporal application. A sandboxed workflow may import this package."""
+
+from temporalio import workflow
+
+with workflow.unsafe.imports_passed_through():
+    from perdure.temporal.child import run_agent
+    from perdure.temporal.plugin import PerdurePlugin
+
+__all__ = ["PerdurePlugin", "run_agent"]
