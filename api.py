@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from activities.community.nodes import Answer, Message
 from perdure.http import Api, Caller, IdempotencyKey, RunView, SessionName
 from worker import app
-from workflows.bank_support import Solution, bank_support
+from workflows.bank_support import Report, bank_support
 from workflows.community_bot import community_bot
 
 WAIT = 60  # seconds; a slower run comes back as running, to be read at /runs/ID
@@ -27,7 +27,7 @@ class ChatMessage(Message):
 @api.router.post("/support")
 async def support(
     body: SupportMessage, caller: Caller, idempotency_key: IdempotencyKey = None
-) -> RunView[Solution]:
+) -> RunView[Report]:
     """Write to the bank's support. If it asks something, the session's next message is the answer."""
     run = await api.start(bank_support, body.message, caller, session=body.session, key=idempotency_key)
     return await api.view(run, caller, WAIT)

@@ -5,8 +5,9 @@ from textwrap import indent
 
 from pydantic import BaseModel, Field
 
+from activities.bank.statement import statement
 from activities.bank.tools import READS, WRITES
-from perdure import Agent, Graph, Summary, ask_user, compress, subtask, verification
+from perdure import Agent, Context, Graph, Summary, ask_user, compress, node, subtask, verification
 
 
 class IssueSummary(BaseModel):
@@ -21,6 +22,10 @@ class IssueSummary(BaseModel):
 class Solution(BaseModel):
     account_number: str
     actions_taken: str = Field(description="What was done or found, or why not, in words for the customer.")
+
+
+class Report(Solution):
+    changes: str | None = Field(default=None, description="What the journal says was changed.")
 
 
 @subtask(output=IssueSummary, tools=[ask_user, *READS], model="fast")
@@ -49,14 +54,20 @@ def adjust(feedback: str) -> str:
     return f"A check found this fault. Put it right, without repeating what is already done:\n{feedback}"
 
 
+@node
+def report(ctx: Context, solution: Solution) -> Report:
+    """A model can misreport what it did, and a second model can agree with it."""
+    return Report(**dict(solution), changes=statement(ctx.writes))
+
+
 shorten = compress(IssueSummary, Summary(keep=30, model="fast"))
 
-support = Graph("support", input=str, output=Solution)
+support = Graph("support", input=str, output=Report)
 support.add(
     support.start >> identify,
     identify.when_history(lambda history: history.tokens > 6000) >> shorten >> fix,
     identify.otherwise() >> fix >> verify,
-    verify.when(lambda verdict: verdict.successful).map(lambda verdict: verdict.input) >> support.finish,
+    verify.when(lambda verdict: verdict.successful).map(lambda verdict: verdict.input) >> report >> support.finish,
     verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
 )
 

@@ -26,8 +26,11 @@ def balance(user="default"):
 def test_a_duplicate_charge_is_disputed_once_without_a_question(perdure):
     first = perdure.run(bank_support, TWICE, StandIn())
     assert "refunded $4.50" in first.actions_taken
+    assert first.changes == "Refunded $4.50 charged by Coffee Corner."
     assert first.account_number == bank().account("default").account_number
-    assert "already disputed" in perdure.run(bank_support, TWICE, StandIn()).actions_taken
+    second = perdure.run(bank_support, TWICE, StandIn())
+    assert "already disputed" in second.actions_taken
+    assert second.changes == "Nothing in your account has changed."
     assert not perdure.info.writes
     assert balance() == Decimal("103.50")
 
@@ -74,7 +77,8 @@ def test_a_fix_that_fails_its_check_is_adjusted_and_checked_again(perdure):
         finish(Solution(account_number="1", actions_taken="paid")),
         finish(successful=True),
     ]
-    assert perdure.run(bank_support, "Pay Sarah $5", script).actions_taken == "paid"
+    report = perdure.run(bank_support, "Pay Sarah $5", script)
+    assert (report.actions_taken, report.changes) == ("paid", "Sent $5.00 to Sarah Klein.")
     assert balance() == 94
 
 
