@@ -67,7 +67,9 @@ support.add(
     support.start >> identify,
     identify.when_history(lambda history: history.tokens > 6000) >> shorten >> fix,
     identify.otherwise() >> fix >> verify,
-    verify.when(lambda verdict: verdict.successful).map(lambda verdict: verdict.input) >> report >> support.finish,
+    verify.when(lambda verdict: verdict.successful).map(lambda verdict: verdict.input)
+    >> report
+    >> support.finish,
     verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
 )
 

@@ -150,6 +150,8 @@ class Follower:
         screen.say(title, f": {reason}" if reason else "", (cost, "dim"))
         if info.status == "succeeded":
             formatting.say_result(info.result)
+            if not info.writes and self._may_write():
+                screen.say(("  No writes were made.", "dim"))
         screen.table(map(formatting.write, info.writes), indent=2)
         for question in info.questions:
             if question.role or len(info.questions) > 1:  # a lone question for the user has been shown
@@ -161,6 +163,13 @@ class Follower:
             hints.append(("Log:", str(workers.log_file(self.run.connection))))
         formatting.say_hints([*hints, ("Web UI:", info.url)])
         return EXITS.get(info.status, Exit.FAILED)
+
+    def _may_write(self) -> bool:
+        from perdure.agents.tools import WriteTool
+
+        agent = self.run.connection.app.agents.get(self.run.record.agent)
+        nodes = agent.strategy.walk() if agent else ()
+        return any(isinstance(tool, WriteTool) for node in nodes for tool in node.declared_tools().values())
 
     def _leave(self) -> Exit:
         """After Ctrl-C."""

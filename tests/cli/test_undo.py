@@ -24,6 +24,7 @@ def test_a_result_has_its_writes_below_it_and_undo_takes_many_runs_from_list(cli
         "Paid 5.",
         [call(pay, amount=2), call(mail)],
         "OK",
+        "Paid, honestly.",
     )
     assert 'Paid 5.\n  step 3  done  pay {"amount": 1}' in cli("run", "bank", "Pay", "--id", f"{id} a").out
     cli("run", "bank", "Pay", "--id", id)
@@ -39,3 +40,4 @@ def test_a_result_has_its_writes_below_it_and_undo_takes_many_runs_from_list(cli
     assert (done.code, "no-such-run" in done.err, ledger) == (1, True, [1, 2, -2, -1])
     assert "1 write undone, 1 left standing" in done.out
     assert (cli("undo", id, f"{id} a").code, ledger) == (0, [1, 2, -2, -1])
+    assert "Paid, honestly.\n  No writes were made." in cli("run", "bank", "Pay").out

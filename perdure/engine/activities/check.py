@@ -71,6 +71,7 @@ async def _check(
         await refuse_if_over_quota(step, tool, final)
         opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
         if opening and step.run.mode:  # nobody is asked, and a replay takes the decision that its source got
+            step.events.report("note", f"Outside a rehearsal, {tool.name} would wait for approval.")
             earlier, opening = await recorded(step, "approval", tool.name, final), None
             decided = earlier and ApprovalRecord(**earlier)
             if decided and decided.final is None:
