@@ -106,6 +106,9 @@ async def attempt(client: Client, case: Case, server: psutil.Process) -> Result:
     began, cpu, questions = time.monotonic(), cpu_seconds(server), []
     run = await client.start(app.bank_support, case.request)
     while (info := await run.wait()).question:
+        if info.question.role:  # scripted staff approve every dispute, so that a wrong one still counts
+            await run.approve(info.question.id, by="staff", roles=[info.question.role])
+            continue
         questions.append(info.question.text)
         # The scripted customer approves nothing, so no result leans on a person's catching a mistake.
         await run.reply(case.answer if info.question.kind == "ask" else "no", question_id=info.question.id)

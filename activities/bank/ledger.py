@@ -70,6 +70,10 @@ class Ledger:
         with self._book(user) as book:
             return book.transactions(*wanted, *([transactions.c.status == status] if status else []))
 
+    def transaction(self, user: str, id: str) -> Transaction:
+        with self._book(user) as book:
+            return book.find(id)
+
     def transfer(self, user: str, recipient: str, amount: Decimal, *, key: str) -> Transaction:
         with self._book(user, lock=True) as book:
             if done := book.made_with(key):
@@ -86,11 +90,7 @@ class Ledger:
         with self._book(user, lock=True) as book:
             if done := book.made_with(key):
                 return done
-            charge = book.find(id)
-            if charge.status == "disputed":
-                raise ToolError(f"{charge.id} is already disputed and refunded.")
-            if (charge.kind, charge.status) != ("card", "posted"):
-                raise ToolError(f"Only a posted card charge can be disputed: {_state(charge)}.")
+            require_disputable(charge := book.find(id))
             return book.take_back(charge, "refund", "disputed", key=key, memo=reason.replace("\0", ""))
 
     def cancel(self, user: str, id: str, *, key: str) -> Transaction:
@@ -207,6 +207,13 @@ def cents(amount: Decimal) -> int:
 
 def _number(transaction: Transaction) -> int:
     return int(transaction.id.removeprefix("T"))
+
+
+def require_disputable(charge: Transaction) -> None:
+    if charge.status == "disputed":
+        raise ToolError(f"{charge.id} is already disputed and refunded.")
+    if (charge.kind, charge.status) != ("card", "posted"):
+        raise ToolError(f"Only a posted card charge can be disputed: {_state(charge)}.")
 
 
 def _state(transaction: Transaction) -> str:

@@ -4,9 +4,11 @@ from datetime import date
 from decimal import Decimal
 
 from activities.bank.demo import bank
-from activities.bank.ledger import Account, Contact, Ledger, Status, Transaction
+from activities.bank.ledger import Account, Contact, Ledger, Status, Transaction, require_disputable
 from activities.deps import Deps
-from perdure import Context, Grounded, tool, write_tool
+from perdure import Approval, Context, Grounded, tool, write_tool
+
+LARGE_DISPUTE = 50  # USD
 
 
 def ledger(ctx: Context[Deps]) -> Ledger:
@@ -57,7 +59,14 @@ def transfer_money(ctx: Context[Deps], recipient_id: Grounded[str], amount: Deci
     return ledger(ctx).transfer(ctx.user, recipient_id, amount, key=ctx.idempotency_key)
 
 
-@write_tool(idempotent=True)
+def is_large(ctx: Context[Deps], transaction_id: str) -> bool:
+    return -ledger(ctx).transaction(ctx.user, transaction_id).amount > LARGE_DISPUTE
+
+
+@write_tool(
+    idempotent=True,
+    approval=Approval(when=is_large, by="staff", reason=f"The charge is above ${LARGE_DISPUTE}."),
+)
 def dispute_charge(ctx: Context[Deps], transaction_id: Grounded[str], reason: str) -> Transaction:
     """Dispute a posted card charge, which refunds it.
 
@@ -66,6 +75,11 @@ def dispute_charge(ctx: Context[Deps], transaction_id: Grounded[str], reason: st
         reason: What is wrong with it, in a few words.
     """
     return ledger(ctx).dispute(ctx.user, transaction_id, reason, key=ctx.idempotency_key)
+
+
+@dispute_charge.check
+def can_be_disputed(ctx: Context[Deps], transaction_id: str) -> None:
+    require_disputable(ledger(ctx).transaction(ctx.user, transaction_id))
 
 
 @write_tool(idempotent=True)

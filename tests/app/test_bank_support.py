@@ -8,6 +8,7 @@ from activities.bank.demo import bank
 from activities.bank.tools import cancel_transaction, dispute_charge, transfer_money
 from activities.stand_in import StandIn
 from perdure import Agent
+from perdure.errors import Forbidden
 from perdure.testing import call, finish
 from workflows.bank_support import IssueSummary, Solution, bank_support
 
@@ -65,6 +66,22 @@ async def test_a_cancelled_run_reverses_each_kind_of_write(perdure):
     assert [each.kind for each in after[:3]] == ["reversal"] * 3
     assert after[6:] == before
     assert (balance(), balance("mike.chen")) == (99, 0)
+
+
+async def test_a_large_dispute_needs_staff_who_never_see_one_that_cannot_be_made(perdure):
+    charge = next(each for each in bank().transactions("default") if each.party == "Green Grocer")
+    dispute = call(dispute_charge, transaction_id=charge.id, reason="never shopped there")
+    agent = Agent("disputes", tools=[dispute_charge])
+    async with perdure.client(agent, model=[dispute, dispute, "Done."]) as client:
+        run = await client.start(agent, f"Dispute {charge.id}")
+        question = (await run.wait()).question
+        with pytest.raises(Forbidden):
+            await run.approve(question.id, by="default", roles=["staff"])
+        assert balance() == 99
+        await run.approve(question.id, by="kim", roles=["staff"])
+        assert await run.result() == "Done."
+        assert [write.approved_by for write in (await run.show()).writes] == ["kim"]
+    assert balance() == Decimal("161.40")
 
 
 def test_a_fix_that_fails_its_check_is_adjusted_and_checked_again(perdure):
