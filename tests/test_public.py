@@ -107,7 +107,7 @@ def test_the_reference_lists_each_variable_and_no_other():
 
 def test_the_reference_lists_each_route():
     def general(route):
-        return re.sub(r"\{\w+\}|\b(ID|SESSION)\b", "*", route)
+        return re.sub(r"\{\w+\}|\b(ID|SESSION)\b|(?<=signals/)NAME", "*", route)
 
     listed = set(map(general, re.findall(r"^\| `((?:GET|POST) \S+)`", page("http.md"), re.MULTILINE)))
     paths = surface.routes()["paths"]

@@ -51,6 +51,7 @@ class RateLimiter:
         """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
         limit, size = self._limits.body + FILE_BYTES * has_files, 0
         refusal = self._too_large(has_files)
+        start = bytearray()  # as much of the body as may come before its files
         declared = request.headers.get("content-length", "")
 
         async def receive() -> Message:
@@ -60,6 +61,10 @@ class RateLimiter:
             message = await request.receive()
             if (size := size + len(message.get("body", b""))) > limit:
                 raise refusal
+            if has_files and (room := self._limits.body + 1 - len(start)) > 0:
+                start.extend(message.get("body", b"")[:room])
+                if len(start) > self._limits.body and b'"attachments"' not in start:
+                    raise refusal
             return message
 
         return Request(request.scope, receive)
