@@ -144,3 +144,15 @@ def test_a_verification_is_shown_the_journal(perdure):
     assert first.startswith("Is this true? Paid.") and "no writes" in first
     assert "- done: pay(amount=90)\n- done: mail(" in second
     assert "receipt-77" not in second and len(second) < 1000
+
+
+async def test_an_undo_outlives_its_client_and_a_repeat_waits_for_the_same_one(perdure):
+    async with perdure.client(bank, model=[call(pay, amount=1), "Paid."]) as client:
+        await client.run(bank, "Pay.", id=(id := perdure.settings.task_queue))
+    async with perdure.client(bank, worker=False) as client:
+        run = await client.get(id)
+        assert states(await run.undo(wait=False)) == states(await run.undo(wait=False)) == [("pay", "done")]
+        assert (await run.status()).status == "undoing"
+    async with perdure.client(bank) as client:
+        await (run := await client.get(id)).undo()
+        assert (await run.result(), ledger) == ("Paid.", [1, -1])
