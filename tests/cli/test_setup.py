@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from perdure.cli.commands.new import PARTS
+from perdure.cli.commands.new import PARTS, PROJECT
 from perdure.embedded import programs, temporal
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 def test_new_copies_the_app_from_a_checkout(cli, tmp_path):
     assert cli("new", "my app/inner").code == 0
     made = tmp_path / "my app/inner"
-    assert {path.name for path in made.iterdir()} == {*PARTS, ".gitignore"}
+    assert {path.name for path in made.iterdir()} == {*PARTS, *PROJECT, "tests"}
     for name in ("worker.py", "workflows/bank_support.py"):
         assert (made / name).read_text() == (ROOT / name).read_text()
 
