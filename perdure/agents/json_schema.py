@@ -87,7 +87,7 @@ def without_invalid_keywords(schema: Schema) -> Schema:
         return {key: value for key, value in part.items() if key != "$ref"}
 
     for change in (_as_2020_12, valid_part, without_reference):
-        schema = transformed(schema, change)
+        schema = dict(transformed(schema, change))
         if _is_valid(schema):
             return schema
     return {"type": "object"}

@@ -35,6 +35,7 @@ ApprovalRule = bool | Callable[..., bool] | Approval
 
 TIMEOUT = 300.0
 RETRIES = 2
+_ADAPTERS = {"langchain_core": "LangChainTools", "pydantic_ai": "PydanticAITools"}
 
 
 def seconds(duration: Duration) -> float:
@@ -407,6 +408,12 @@ def by_name(tools: Iterable[BaseTool], owner: str) -> dict[str, BaseTool]:
     named: dict[str, BaseTool] = {}
     for each in tools:
         if not isinstance(each, BaseTool):
+            packages = {kind.__module__.partition(".")[0] for kind in type(each).__mro__}
+            if adapter := next((_ADAPTERS[name] for name in packages if name in _ADAPTERS), None):
+                raise DefinitionError(
+                    f"{owner}: a {type(each).__name__} is not a tool of Perdure's. "
+                    f"Wrap it in perdure.toolkits.{adapter}([...])."
+                )
             if name := getattr(each, "__name__", None):
                 raise DefinitionError(f"{owner}: {name} is not a tool. Mark it with @tool or @write_tool.")
             raise DefinitionError(

@@ -1,4 +1,5 @@
 from .files import Files
+from .langchain import LangChainTools
 from .mcp import MCP
 from .moderation import (
     Assessment,
@@ -11,12 +12,40 @@ from .moderation import (
     Stage,
 )
 from .moderation.audit import AuditRecord
+from .openapi import OpenAPI
+from .pydantic_ai import PydanticAITools
 from .recall import Bolt, GraphDatabase, GraphRetriever, Ingested, Ladybug, Recall, Recollection, Retriever
+from .search import ToolSearch
 from .shell import CommandResult, Shell
+from .skills import Skills
 from .workspace import Workspace
 
 __all__ = [
-    "MCP", "Assessment", "AuditRecord", "Bolt", "CommandResult", "Files", "GraphDatabase", "GraphRetriever",
-    "Ingested", "Ladybug", "LlamaGuard", "Moderation", "Moderator", "OpenAIModerator", "Recall",
-    "Recollection", "Retriever", "Rules", "Screened", "Shell", "Stage", "Workspace",
+    "MCP",
+    "Assessment",
+    "AuditRecord",
+    "Bolt",
+    "CommandResult",
+    "Files",
+    "GraphDatabase",
+    "GraphRetriever",
+    "Ingested",
+    "Ladybug",
+    "LangChainTools",
+    "LlamaGuard",
+    "Moderation",
+    "Moderator",
+    "OpenAIModerator",
+    "OpenAPI",
+    "PydanticAITools",
+    "Recall",
+    "Recollection",
+    "Retriever",
+    "Rules",
+    "Screened",
+    "Shell",
+    "Skills",
+    "Stage",
+    "ToolSearch",
+    "Workspace",
 ]  # fmt: skip

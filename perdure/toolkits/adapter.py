@@ -1,6 +1,7 @@
 """What every adapter decides about another system's tools: which are offered, which write, and how."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from perdure.agents.approval import Approval
@@ -63,7 +64,11 @@ class Adapter:
 
     def _is_write(self, name: str, *, is_marked_read: bool = False) -> bool:
         is_read = is_marked_read if self._read_only is None else name in self._read_only
-        return not is_read or name in self._undos or name in self._approvals
+        return not is_read or self._is_guarded(name)
+
+    def _is_guarded(self, name: str) -> bool:
+        """A tool with an undo or an approval of its own is always a write."""
+        return name in self._undos or name in self._approvals
 
     def _tool(
         self,
@@ -77,7 +82,10 @@ class Adapter:
         idempotent: bool = False,
         needs_approval: bool = False,
     ) -> Tool[..., Any]:
-        approval = self._approvals.get(name, self._default_approval or needs_approval)
+        default = self._default_approval
+        if needs_approval:  # for every call, whatever condition the default has
+            default = replace(default, when=None) if isinstance(default, Approval) else True
+        approval = self._approvals.get(name, default)
         tool = Tool.from_schema(
             f"{prefix}__{name}" if prefix else name,
             description or name,

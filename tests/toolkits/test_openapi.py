@@ -1,0 +1,127 @@
+import socket
+import threading
+from typing import Annotated
+
+import pytest
+import uvicorn
+import yaml
+from fastapi import FastAPI, Header, HTTPException, Query, Request
+from pydantic import BaseModel
+
+from perdure import Agent, Context, WriteTool, ask_user
+from perdure.errors import SetupError, ToolError
+from perdure.testing import ScriptedModel, call
+from perdure.toolkits import OpenAPI
+
+TOKEN = "tok-9f8e7d6c5b4a"
+service, seen = FastAPI(), []
+
+
+class Order(BaseModel):
+    item: str
+    parts: list["Order"] = []
+
+
+@service.post("/orders", operation_id="create")
+def create(order: Order, idempotency_key: Annotated[str, Header()]):
+    seen.append(("create", order.item, idempotency_key))
+    if order.item in ("409", "500"):
+        raise HTTPException(int(order.item), "Out of stock.")
+    return {"id": "o1"}
+
+
+@service.delete("/orders/all", operation_id="wipe")
+def wipe():
+    seen.append("wipe")
+
+
+@service.delete("/orders/{id}", operation_id="delete", status_code=204)
+def delete(id: str, idempotency_key: Annotated[str, Header()]):
+    seen.append(("delete", id, idempotency_key))
+
+
+@service.get("/files/{name:path}", operation_id="echo")
+def echo(
+    request: Request,
+    name: str,
+    tags: Annotated[list[str] | None, Query()] = None,
+    x_api_key: Annotated[str, Header()] = "",
+    x_note: Annotated[str, Header()] = "",
+):
+    return {"name": name, "query": request.query_params.multi_items(), "key": x_api_key}
+
+
+@pytest.fixture(scope="module")
+def address():
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(service, log_level="error", ws="none"))
+    thread = threading.Thread(target=server.run, args=[[listener]])
+    thread.start()
+    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server.should_exit = True
+    thread.join()
+
+
+@pytest.fixture
+def shop(address):
+    seen.clear()
+    return lambda **options: OpenAPI("shop", f"{address}/openapi.json", **options)
+
+
+async def test_writes_are_keyed_journalled_refused_and_undone(perdure, shop):
+    api = shop(only=["create", "echo"], headers=lambda ctx: {"X-API-Key": TOKEN})
+
+    @api.undo("create")
+    async def remove(ctx, result):
+        await api.call(ctx, "delete", id=result["id"])
+
+    orders = [call("shop__create", body={"item": item}) for item in (5, "409", "tea")]
+    model = ScriptedModel(call("shop__echo", name="a"), *orders, call(ask_user, question="?"))
+    agent = Agent("a", tools=[api, ask_user])
+    async with perdure.client(agent, model=model) as client:
+        run = await client.start(agent, "go")
+        assert (await run.wait()).status == "waiting"
+        await run.cancel()
+        assert [write.state for write in (await run.wait(to_end=True)).writes] == ["refused", "undone"]
+    assert [each[:2] for each in seen] == [("create", "409"), ("create", "tea"), ("delete", "o1")]
+    assert len({each[2] for each in seen}) == 3
+    request = repr(model.requests[-1])
+    assert "409 Conflict" in request
+    assert "[X-API-Key]" in request
+    assert not any(each in request for each in (TOKEN, "x-api-key", "idempotency-key", "wipe"))
+
+
+async def test_a_write_in_doubt_stays_unknown_and_is_not_repeated(perdure, shop):
+    agent = Agent("a", tools=[shop()])
+    async with perdure.client(agent, model=[call("shop__create", body={"item": "500"})]) as client:
+        info = await (await client.start(agent, "go")).wait()
+    assert (info.status, info.writes[0].state, len(seen)) == ("paused", "unknown", 1)
+    assert "answered 500" in info.reason
+
+
+async def test_values_stay_data(shop):
+    api, ctx = shop(allow_slashes=["name"]), Context(idempotency_key="k")
+    for name in ("a b?c=d#e", "%2e%2e", "a/b", "..a", "é&"):
+        echoed = await api.call(ctx, "echo", name=name, tags=["x&admin=1", "../y"])
+        assert (echoed["name"], echoed["query"]) == (name, [["tags", "x&admin=1"], ["tags", "../y"]])
+    for id in ("..", ".", "", "a/b", "a\\b", "../files/a", "all", "a\n"):
+        with pytest.raises(ToolError, match="Not sent"):
+            await api.call(ctx, "delete", id=id)
+    for arguments in ({"name": "a/../b"}, {"name": "a", "x-note": "a\r\nX-Admin: 1"}):
+        with pytest.raises(ToolError, match="Not sent"):
+            await api.call(ctx, "echo", **arguments)
+    assert seen == []
+
+
+def test_a_yaml_file_gives_the_same_tools_and_mistakes_are_named(address, shop, tmp_path):
+    (file := tmp_path / "api.yaml").write_text(yaml.safe_dump(service.openapi()))
+    writes = {tool.name: isinstance(tool, WriteTool) for tool in OpenAPI("s", file, base_url=address)}
+    assert writes == {"s__create": True, "s__wipe": True, "s__delete": True, "s__echo": False}
+    for api, message in [
+        (OpenAPI("s", file), "Give base_url="),
+        (OpenAPI("s", {"swagger": "2.0"}), "not OpenAPI 3"),
+        (OpenAPI("s", tmp_path / "none.json"), "No such file"),
+        (shop(approval={"crate": True}), "has no tool crate"),
+    ]:
+        with pytest.raises(SetupError, match=message):
+            list(api)
