@@ -257,6 +257,7 @@ class WriteTool(Tool[P, R]):
             raise DefinitionError(f"The quota of {self.name} adds up {quota.of!r}, which is no parameter.")
         self.quota = quota and replace(quota, per=seconds(quota.per))
         self.reverse: Function | None = None
+        self.recover: Function | None = None  # gives an earlier attempt's result without calling again
         self.stand_in: Function | None = None
         self.checks: list[Function] = []
 

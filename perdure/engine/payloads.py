@@ -334,6 +334,20 @@ class WorkflowStart(Frozen):
     attributes: dict[str, str]
 
 
+class RemoteCall(Frozen):
+    """An activity or a child workflow of the user's, which a tool asks its run's workflow to run."""
+
+    kind: Literal["activity", "workflow"]
+    name: str
+    arguments: tuple[JsonValue, ...] = ()
+    task_queue: str | None = None
+    key: str  # its idempotency key, and its id in Temporal
+    seconds: float
+    is_write: bool = False  # also true of an undo
+    only_wait: bool = False  # for the call that an earlier attempt asked for
+    execution: str = ""  # of the workflow that is asked
+
+
 class ChildInput(Frozen):
     """The run that a user's workflow asks for, to start it as its child."""
 

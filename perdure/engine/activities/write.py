@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import JsonValue
 from temporalio import activity
 
+from perdure.agents.functions import Function
 from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.quota import share_of
@@ -113,8 +114,9 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
         return write
     cause, is_temporary = DIED if step.attempt > 1 else "An earlier attempt may have landed.", False
     error: BaseException | None = None
-    if may_call:
-        mine, call = write, step.host.detach(_call_and_record(step, tool, write))
+    if may_call or (tool.recover and write.state in UNSETTLED):
+        function = tool.function if may_call else tool.recover
+        mine, call = write, step.host.detach(_call_and_record(step, tool, write, function))
         await asyncio.wait([call], timeout=tool.timeout)
         if not call.done():
             cause, is_temporary = f"It took over {tool.timeout:g} s.", True
@@ -147,10 +149,12 @@ def made(step: Step, tool: WriteTool[..., Any], write: Write) -> bool:
     return bool(step.host.app.agent(step.run.agent).write_tools.matching(identity_of(write), [tool]))
 
 
-async def _call_and_record(step: Step, tool: WriteTool[..., Any], mine: Write) -> Write:
+async def _call_and_record(
+    step: Step, tool: WriteTool[..., Any], mine: Write, function: Function | None
+) -> Write:
     """Call the tool and record its result, however long after Temporal has given up on its activity."""
     journal = step.store.journal
-    result = await invoke(step, tool, mine.arguments)
+    result = await invoke(step, tool, mine.arguments, function)
     was_given_up = False
 
     def record(locked: LockedRun) -> Write:

@@ -14,6 +14,7 @@ from perdure.engine.payloads import (
     NextActions,
     OpenTurn,
     Outcome,
+    RemoteCall,
     RunInput,
     Status,
     StopRequest,
@@ -22,6 +23,7 @@ from perdure.engine.payloads import (
 )
 from perdure.engine.workflows.activity_calls import ActivityCaller, WasReset
 from perdure.engine.workflows.executor import ActionExecutor
+from perdure.engine.workflows.remote_calls import UPDATE, RemoteCalls
 from perdure.engine.workflows.root_branches import RootBranches
 from perdure.engine.workflows.signal_buffer import Interrupted, SignalBuffer, shielded
 from perdure.engine.workflows.signals import dispatch, named_signal
@@ -46,6 +48,7 @@ class RunWorkflow:
         self.activities = ActivityCaller(input, self.signals, self.waits)
         self.branches = RootBranches(input, self.signals, self.waits, self.snapshot)
         self.executor = ActionExecutor(input, self.signals, self.waits, self.activities, self.branches)
+        self.remote_calls = RemoteCalls(self.signals)
         self.first_step = input.step + 1  # of the current turn
         self.messages: tuple[str, ...] = ()  # that the current turn took from the inbox
         self.attached: tuple[str, ...] = ()  # the files of those
@@ -197,6 +200,14 @@ class RunWorkflow:
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         self.signalled_at = workflow.info().get_current_history_length()
         dispatch(self.signals, self.waits, self.branches, name, args)
+
+    @workflow.update(name=UPDATE, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def call(self, call: RemoteCall) -> RawValue:
+        return await self.remote_calls.result(call)
+
+    @call.validator
+    def validate_call(self, call: RemoteCall) -> None:
+        self.remote_calls.validate(call)
 
     reply = named_signal("reply", "Answer the open question. The run's details say what to send.")
     resume = named_signal("resume", "Let a paused run try again.")
