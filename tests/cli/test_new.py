@@ -1,7 +1,13 @@
+import asyncio
+import inspect
 import json
 import runpy
+import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 
 from perdure.cli.installation import recorded_origin
 
@@ -25,3 +31,15 @@ def test_the_origin_is_what_the_installer_recorded(tmp_path):
     assert recorded_origin(json.dumps({"url": tmp_path.as_uri()})) == tmp_path.as_uri()
     assert recorded_origin(json.dumps({"url": (tmp_path / "deleted.whl").as_uri()})) is None
     assert recorded_origin(None) is None
+
+
+@pytest.mark.parametrize("flags", [[], ["--minimal"]])
+def test_the_test_of_a_new_project_passes(flags, cli, tmp_path, request, monkeypatch):
+    assert cli("new", "app", *flags).code == 0
+    worker = SimpleNamespace(**runpy.run_path(str(tmp_path / "app/worker.py")))
+    monkeypatch.setitem(sys.modules, "worker", worker)
+    found = runpy.run_path(str(tmp_path / "app/tests/test_app.py"))
+    (test,) = (value for name, value in found.items() if name.startswith("test_"))
+    outcome = test(**{name: request.getfixturevalue(name) for name in inspect.signature(test).parameters})
+    if inspect.iscoroutine(outcome):
+        asyncio.run(outcome)
