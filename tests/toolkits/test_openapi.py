@@ -27,7 +27,14 @@ def create(order: Order, idempotency_key: Annotated[str, Header()]):
     seen.append(("create", order.item, idempotency_key))
     if order.item in ("409", "500"):
         raise HTTPException(int(order.item), "Out of stock.")
+    if order.item == "flaky" and len(seen) == 1:
+        raise HTTPException(503)
     return {"id": "o1"}
+
+
+@service.post("/form", include_in_schema=False)
+async def form(request: Request):
+    return [request.url.query, (await request.body()).decode()]
 
 
 @service.delete("/orders/all", operation_id="wipe")
@@ -125,3 +132,41 @@ def test_a_yaml_file_gives_the_same_tools_and_mistakes_are_named(address, shop, 
     ]:
         with pytest.raises(SetupError, match=message):
             list(api)
+
+
+async def test_an_idempotent_write_is_retried_with_the_same_key(perdure, shop):
+    agent = Agent("a", tools=[shop(idempotent=["create"])])
+    async with perdure.client(agent, model=[call("shop__create", body={"item": "flaky"}), "ok"]) as client:
+        assert await (await client.start(agent, "go")).result() == "ok"
+    first, second = seen
+    assert first == second
+
+
+async def test_a_write_that_never_connected_is_refused_and_a_read_is_not():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        api = OpenAPI("s", service.openapi(), base_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(ToolError, match="could not be reached"):
+            await api.call(Context(), "wipe")
+        with pytest.raises(ConnectionError):
+            await api.call(Context(), "echo", name="a")
+
+
+async def test_a_handwritten_3_0_document_has_references_forms_and_a_key_in_the_query(address):
+    fields = {"id": {"readOnly": True}, "tags": {"type": "object", "nullable": True}}
+    form = {"application/x-www-form-urlencoded": {"schema": {"properties": fields, "required": ["id"]}}}
+    item = {
+        "parameters": [{"$ref": "#/components/parameters/Ids"}, {"name": "sig", "in": "query"}],
+        "post": {"requestBody": {"content": form}},
+        "put": {"requestBody": {"content": {"multipart/form-data": {}}}},
+    }
+    components = {
+        "parameters": {"Ids": {"name": "ids", "in": "query", "explode": False, "schema": {"type": "array"}}},
+        "securitySchemes": {"key": {"type": "apiKey", "in": "query", "name": "sig"}},
+    }
+    document = {"openapi": "3.0.3", "servers": [{"url": address}], "paths": {"/form": item}}
+    (tool,) = OpenAPI("s", document | {"components": components}, query={"sig": "sig-1a2b3c4d5e6f"})
+    assert (tool.name, set(tool.spec.parameters["properties"])) == ("s__post_form", {"body", "ids"})
+    tool.arguments.check({"body": {"tags": None}})
+    sent = await tool(Context(), {"ids": [1, 2], "body": {"tags": {"a": "b&c"}}})
+    assert sent == ["ids=1%2C2&sig=[sig]", "tags%5Ba%5D=b%26c"]
