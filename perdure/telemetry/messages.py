@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from perdure.messages import AssistantMessage, Message, ToolResult
+from perdure.redaction import hide_in
 from perdure.text import preview
 
 SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -25,7 +26,8 @@ def instructions(text: str) -> str:
 
 
 def value(data: JsonValue) -> str:
-    """A tool's arguments or result."""
+    """A tool's arguments or result. Secrets are hidden first, since JSON would escape them once more."""
+    data = hide_in(data)
     return preview(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False), CHARACTERS)
 
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 from opentelemetry import trace
 
+from perdure import Agent, tool
 from perdure.errors import ModelUnavailable, SetupError
 from perdure.http import Api
 from perdure.telemetry import command_span, configure_telemetry, export
 from perdure.telemetry.messages import SWITCH
 from perdure.telemetry.vendors import vendors
 from perdure.testing import call, finish
+from tests.fixtures.secrets import HEAD, TAIL, spellings
 from tests.fixtures.workers import eventually
 from tests.http.kit import serving
 from tests.models.server import KEY, MockProvider, Say
@@ -167,6 +169,23 @@ async def test_a_trace_begins_at_the_request_or_the_command_and_holds_content_on
     assert (json.loads(chat["gen_ai.input.messages"]), chat["gen_ai.conversation.id"]) == (said, "s")
     assert json.loads(chat["gen_ai.output.messages"])[0]["parts"][0]["name"] == "stock"
     assert (tool["gen_ai.tool.call.arguments"], tool["gen_ai.tool.call.result"]) == ('{"item": "tea"}', "3")
+
+
+async def test_no_span_shows_a_secret_however_a_tool_spells_it(perdure, traced):
+    secret = f"{HEAD}\n\"'\\é @{TAIL}"
+
+    @tool
+    def lookup(key: str) -> dict[str, list[str]]:
+        return {key: spellings(key)}
+
+    sent = traced(**{SWITCH: "true", "SHOP_API_KEY": secret})
+    async with perdure.client(Agent("a", tools=[lookup]), model=[call(lookup, key=secret), secret]) as client:
+        await client.run("a", secret)
+    spans = sent()
+    (looked,) = (span.attributes for span in spans if span.name == "execute_tool lookup")
+    assert "[SHOP_API_KEY]" in looked["gen_ai.tool.call.arguments"]
+    assert "[SHOP_API_KEY]" in looked["gen_ai.tool.call.result"]
+    assert HEAD not in str(spans) and TAIL not in str(spans)
 
 
 async def test_a_run_whose_caller_is_not_sampled_sends_no_span(perdure, traced):
