@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from perdure.agents.tools import BaseTool, WriteTool
 from perdure.messages import Frozen
@@ -23,7 +23,13 @@ _SECRET_NAME = re.compile("key|token|secret|passw", re.IGNORECASE)  # a rotated 
 
 class ToolIdentity(Frozen):
     hashes: tuple[str, ...]  # a tool must have all of these to count as the same
+    hints: tuple[str, ...] = ()  # its other hashes, which tell it from a namesake that a deploy adds
     is_ambiguous: bool = False  # another tool had them all too, so only the node tells the two apart
+
+    @classmethod
+    def load(cls, stored: JsonValue) -> Self | None:
+        """A write that release 0.1 stored has no identity."""
+        return cls.model_validate(stored) if stored else None
 
 
 class Fingerprint(NamedTuple):
@@ -44,12 +50,19 @@ class WriteTools:
         ]
         hashes = own.stable.union(*(own.every - theirs.every for theirs in namesakes))
         is_ambiguous = any(hashes <= theirs.every for theirs in namesakes)
-        return ToolIdentity(hashes=tuple(sorted(hashes)), is_ambiguous=is_ambiguous)
+        hints = tuple(sorted(own.every - hashes))
+        return ToolIdentity(hashes=tuple(sorted(hashes)), hints=hints, is_ambiguous=is_ambiguous)
 
     def matching(self, identity: ToolIdentity | None, tools: Iterable[BaseTool]) -> list[WriteTool[..., Any]]:
-        """Those of `tools` that may have made a write. One stored by release 0.1 has no identity."""
-        hashes = set(identity.hashes if identity else ())
-        return [tool for tool in _distinct(tools) if hashes <= self._fingerprint(tool).every]
+        """Those of `tools` that may have made a write."""
+        return [tool for tool in _distinct(tools) if identity is None or self._fits(identity, tool)]
+
+    def _fits(self, identity: ToolIdentity, tool: WriteTool[..., Any]) -> bool:
+        """Whether the tool has all of the required hashes, and no namesake is a closer match."""
+        wanted = {*identity.hashes, *identity.hints}
+        shared = wanted & self._fingerprint(tool).every
+        namesakes = (theirs for other, theirs in self._declared if other.name == tool.name)
+        return shared >= {*identity.hashes} and not any(shared < wanted & each.every for each in namesakes)
 
     def _fingerprint(self, tool: WriteTool[..., Any]) -> Fingerprint:
         declared = (fingerprint for other, fingerprint in self._declared if _same(other, tool))

@@ -140,6 +140,11 @@ class Journal:
             return self._set(locked, write, state="started", **again), True
         return write, False
 
+    def skip(self, locked: LockedRun, intent: Write, receipt: CallResult) -> None:
+        """Record that a call is not made, so that no other attempt can begin it."""
+        if intent.root_step > locked.run.floor:
+            self._add(locked, intent.model_copy(update={"state": "refused", "receipt": receipt}))
+
     def rehearse(self, locked: LockedRun, intent: Write, receipt: CallResult | None) -> None:
         """Record a call that is not made, and its stand-in result if it has one."""
         state = "refused" if receipt and not receipt.succeeded else "rehearsed"

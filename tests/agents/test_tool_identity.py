@@ -66,3 +66,15 @@ def test_tools_that_differ_in_nothing_visible_are_marked_ambiguous():
     one, other = Account(api_key="one").pay, Account(api_key="other").pay
     assert WriteTools([one, other]).identity(one).is_ambiguous
     assert not WriteTools([one, Account("us").pay]).identity(one).is_ambiguous
+
+
+def test_a_namesake_that_a_deploy_adds_does_not_pass_for_the_tool_that_was_there():
+    def in_module(name):
+        def pay(amount: int) -> None: ...
+
+        pay.__module__ = name
+        return write_tool(pay)
+
+    assert found([in_module("eu")], [in_module("us"), in_module("eu")]) == [1]
+    assert found([Account(number=1).pay], [Account(number=2).pay, Account(number=1).pay]) == [1]
+    assert found([in_module("eu")], [in_module("us"), in_module("uk")]) == [0, 1]

@@ -18,7 +18,7 @@ from perdure.engine.activities.model_chain import tracing
 from perdure.engine.activities.origins import as_changed, log_call, log_result
 from perdure.engine.activities.recording import record_read, recorded_result
 from perdure.engine.activities.rehearsal import RehearsedCall
-from perdure.engine.activities.tool_arguments import as_deployed, load_call
+from perdure.engine.activities.tool_arguments import differs_from_approved, load_call
 from perdure.engine.activities.tool_results import error_result, invoke, to_outcome, value_result
 from perdure.engine.activities.write import JournalledCall, finish_despite_cancel
 from perdure.engine.connection import describe
@@ -57,7 +57,7 @@ async def call_tool(step: Step) -> Outcome:
             reported = await _through(layers, step, tool, call, write.result)
         finally:
             recorded = await write.result_if_called()
-        return write.reconcile(recorded, reported) if recorded else reported
+        return write.reconcile(recorded, reported) if recorded else await write.skip(reported)
 
     if write:
         if step.is_branch:
@@ -89,9 +89,8 @@ async def _check_root_is_open(step: Step) -> None:
 
 async def _needs_recheck(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> bool:
     """Whether a deploy has since added a check, or changed the meaning of what was approved."""
-    if needs_check(step, tool) and not step.input.checked:
-        return True
-    return bool(step.input.approved) and await step.decide(lambda: as_deployed(tool, arguments)) != arguments
+    is_unchecked = needs_check(step, tool) and not step.input.checked
+    return is_unchecked or await differs_from_approved(step, tool, arguments)
 
 
 async def _through(

@@ -41,6 +41,11 @@ def as_deployed(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> dict[s
     return arguments if _comparable(now) == _comparable(arguments) else now
 
 
+async def differs_from_approved(step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> bool:
+    """Whether a deploy has changed the meaning of the arguments since they were approved."""
+    return bool(step.input.approved) and await step.decide(lambda: as_deployed(tool, arguments)) != arguments
+
+
 def _comparable(arguments: dict[str, JsonValue]) -> JsonValue:
     """Without computed fields, which may differ each time."""
     return _unordered({name: unwrap(stored)["json"] for name, stored in arguments.items()})

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.tool_arguments import as_call
-from perdure.engine.activities.write import finish_despite_cancel, identity_of, made, settle
+from perdure.engine.activities.write import finish_despite_cancel, made, settle
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
@@ -77,7 +78,7 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
 
 def _tool_that_made(step: Step, write: Write) -> WriteTool[..., Any]:
     """The tool in the node where the write was made, or else the only one in the agent that matches it."""
-    agent, identity = step.stack[0].agent, identity_of(write)
+    agent, identity = step.stack[0].agent, ToolIdentity.load(write.identity)
     tool = step.stack[-1].node.tools().get(write.tool)
     if not (isinstance(tool, WriteTool) and made(step, tool, write)):
         namesakes = [each for node in agent.strategy.walk() if (each := node.tools().get(write.tool))]

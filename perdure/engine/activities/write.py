@@ -11,13 +11,14 @@ from perdure.agents.functions import Function
 from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.quota import share_of
+from perdure.engine.activities.tool_arguments import differs_from_approved
 from perdure.engine.activities.tool_results import error_result, invoke
 from perdure.engine.connection import temporal_errors
 from perdure.engine.past_writes import undone_in_source
 from perdure.engine.runtime.errors import RetryStep, describe
 from perdure.engine.runtime.retries import may_retry
 from perdure.engine.runtime.step import Step
-from perdure.errors import ModelUnavailable, Pause, ToolError, Unreachable
+from perdure.errors import CodeMismatch, ModelUnavailable, Pause, ToolError, Unreachable
 from perdure.store.journal import UNSETTLED, Arrival, CallResult, Write
 from perdure.store.runs import LockedRun
 from perdure.threads import in_thread
@@ -25,6 +26,7 @@ from perdure.threads import in_thread
 T = TypeVar("T")
 
 DIED = "Its worker stopped answering during the call."
+SKIPPED = CallResult(refusal="Not run: a middleware skipped it.")
 LATE = {
     Arrival.LATE: "The result of {tool} came late, and is recorded.",
     Arrival.EXTRA: "An attempt at {tool} that was declared dead has landed after all: it happened twice.",
@@ -72,6 +74,21 @@ class JournalledCall:
         is_shutting_down = (task := asyncio.current_task()) and task.cancelling()
         return await self.result() if self._settling and not is_shutting_down else None
 
+    async def skip(self, reported: CallResult) -> CallResult:
+        """Middleware did not proceed. A lost attempt may still be running, so the journal must refuse it."""
+        step = self._step
+        if not step.input.attempts.lost:
+            return reported
+
+        def record(locked: LockedRun) -> bool:
+            step.claim(locked)
+            has_begun = step.store.journal.get(locked, step.id) is not None
+            if not has_begun:
+                step.store.journal.skip(locked, self._intent, SKIPPED if reported.succeeded else reported)
+            return has_begun
+
+        return await self.result() if await step.save(record) else reported
+
     def reconcile(self, recorded: CallResult, reported: CallResult) -> CallResult:
         """What middleware reported, unless that would mislead the run about what the journal recorded."""
         if recorded.failure is not None or (reported.succeeded and not recorded.succeeded):
@@ -92,6 +109,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     """Bring a write to a known end, calling the tool only where the journal allows it."""
     is_fork = claim and step.state.forked_at is not None
     undone = await in_thread(lambda: undone_in_source(step.store, step.run, step.state)) if is_fork else None
+    is_unapproved = await differs_from_approved(step, tool, intent.arguments)
 
     def begin(locked: LockedRun) -> tuple[Write, bool]:
         if claim:
@@ -105,9 +123,14 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
                 "Cancel it, or roll back its messages only, which starts its strategy again."
             )
         # An idempotency key means nothing to another tool.
-        return step.store.journal.begin(
-            locked, intent, tool.idempotent and (not known or made(step, tool, known))
-        )
+        is_idempotent = tool.idempotent and (not known or made(step, tool, known))
+        write, may_call = step.store.journal.begin(locked, intent, is_idempotent)
+        if may_call and is_unapproved:
+            raise CodeMismatch(
+                f"{tool.name} (step {intent.step}) is to be called again, but its parameters have changed, "
+                "so it is no longer what was approved. Deploy the earlier code and resume, or roll back."
+            )
+        return write, may_call
 
     write, may_call = await step.save(begin)
     if write is intent:  # the run is undoing, so the journal took no new write
@@ -140,13 +163,10 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     )
 
 
-def identity_of(write: Write) -> ToolIdentity | None:
-    return ToolIdentity.model_validate(write.identity) if write.identity else None
-
-
 def made(step: Step, tool: WriteTool[..., Any], write: Write) -> bool:
     """Whether this may be the tool that made a write."""
-    return bool(step.host.app.agent(step.run.agent).write_tools.matching(identity_of(write), [tool]))
+    tools = step.host.app.agent(step.run.agent).write_tools
+    return bool(tools.matching(ToolIdentity.load(write.identity), [tool]))
 
 
 async def _call_and_record(

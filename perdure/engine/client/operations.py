@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from temporalio.common import WorkflowIDReusePolicy
 
+from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.agents.values import ValueType
 from perdure.base_app import BaseApp
@@ -49,16 +50,19 @@ def resolve(app: BaseApp, run: RunRecord, verdict: Verdict, result: object, step
         journal.mark(locked, write, "refused" if verdict == "not-done" else verdict, receipt)
 
 
-def declared_write_tool(app: BaseApp, agent: str, name: str) -> WriteTool[..., Any] | None:
+def declared_write_tool(
+    app: BaseApp, agent: str, name: str, identity: ToolIdentity | None = None
+) -> WriteTool[..., Any] | None:
     """None if it cannot be found from here, as with a toolkit that only workers read."""
-    nodes = app.agents[agent].strategy.walk() if agent in app.agents else ()
-    tool = next((tool for node in nodes if (tool := node.declared_tools().get(name))), None)
-    return tool if isinstance(tool, WriteTool) else None
+    if (declared := app.agents.get(agent)) is None:
+        return None
+    namesakes = (tool for node in declared.strategy.walk() if (tool := node.declared_tools().get(name)))
+    return next(iter(declared.write_tools.matching(identity, namesakes)), None)
 
 
 def _receipt(app: BaseApp, run: RunRecord, write: Write, result: object) -> CallResult:
     """The operator's result, checked against the tool's type where the tool can be found from here."""
-    tool = declared_write_tool(app, run.agent, write.tool)
+    tool = declared_write_tool(app, run.agent, write.tool, ToolIdentity.load(write.identity))
     value_type = tool.output if tool else ValueType[Any](Any, write.tool)
     try:
         return CallResult(result=value_type.check(result))

@@ -20,7 +20,8 @@ class Account:
 
 
 def payout(question, regions, log):
-    first, last = Account(regions[0], log).pay, Account(regions[-1], log).pay
+    tools = [Account(region, log).pay for region in regions]
+    first, last = tools[0], tools[-1]
 
     @strategy
     async def work(steps: Steps, amount: int) -> str:
@@ -53,6 +54,37 @@ async def test_a_write_is_undone_by_its_own_tool_or_the_run_pauses(
     assert log == undone
 
 
+async def test_a_namesake_that_takes_a_tools_place_does_not_undo_its_write(perdure):
+    log = []
+    async with perdure.client(payout("Which?", [1], log)) as client:
+        run = await client.start("payout", 5)
+        await reaches(run, "waiting", "Which")
+        await run.reply("last")
+        await reaches(run, "waiting", "else")
+    async with perdure.client(payout("Which?", [1, 2], log)) as client:
+        await (run := await client.get(run.id)).cancel()
+        await reaches(run, "cancelled")
+    assert log == [1]
+
+
+async def test_an_operators_result_is_checked_against_the_tool_that_made_the_write(perdure):
+    @write_tool(name="pay")
+    def by_card(amount: int) -> int: ...
+
+    @write_tool(name="pay")
+    def by_cheque(amount: int) -> str:
+        raise ConnectionError("the bank hung up")
+
+    @strategy(uses=[by_card, by_cheque])
+    async def work(steps: Steps, amount: int) -> str:
+        return await steps.call(by_cheque, amount)
+
+    async with perdure.client(Agent("payout", strategy=work)) as client:
+        await reaches(run := await client.start("payout", 5), "paused", "unknown")
+        await run.resolve("done", "007")
+        assert await run.result() == "007"
+
+
 async def test_an_approval_is_asked_again_if_a_deploy_changes_what_would_run(perdure):
     sent = []
 
@@ -73,3 +105,29 @@ async def test_an_approval_is_asked_again_if_a_deploy_changes_what_would_run(per
         await run.reply("yes")
         await run.result()
     assert sent == [(5, "BTC")]
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+async def test_an_approved_write_is_not_repeated_with_arguments_that_nobody_approved(perdure, idempotent):
+    sent = []
+
+    @write_tool(approval=True, idempotent=idempotent, retries=0)
+    def wire(amount: int) -> None:
+        raise ConnectionError("the bank hung up")
+
+    before = Agent("bank", tools=[wire])
+
+    @write_tool(approval=True, idempotent=idempotent)
+    def wire(amount: int, currency: str = "BTC") -> None:
+        sent.append((amount, currency))
+
+    model = ScriptedModel(call("wire", amount=5), "Sent.")
+    async with perdure.client(before, model=model) as client:
+        await (run := await client.start("bank", "Wire 5")).wait()
+        await run.reply("yes")
+        await reaches(run, "paused", "unknown")
+    async with perdure.client(Agent("bank", tools=[wire]), model=model) as client:
+        run = await client.get(run.id)
+        await (run.resume() if idempotent else run.resolve("not-done"))
+        await reaches(run, "paused", "no longer what was approved")
+    assert sent == []

@@ -1,10 +1,11 @@
 import pytest
 
-from perdure import Agent, Context, Key, tool, write_tool
+from perdure import Agent, Context, Key, ask_user, tool, write_tool
 from perdure.errors import InputError, WrongState
 from tests.engine.durability.clerk import TOOLS, planned
 from tests.engine.durability.kit import reaches, results, states
 from tests.engine.durability.world import World
+from tests.fixtures.workers import eventually
 
 
 async def test_an_exception_settles_nothing_until_an_operator_says_what_happened(client, world):
@@ -84,6 +85,37 @@ async def test_a_write_past_its_timeout_pauses_and_goes_on_when_its_result_comes
         world.release()
         await run.result()
         assert (world.effects(), await results(run)) == (["slow a"], ["at last"])
+
+
+async def test_each_undo_of_a_write_that_landed_twice_gets_its_own_result_and_the_writes_key(perdure, world):
+    keys, undone = [], []
+
+    @write_tool(timeout=0.5)
+    def slow(ctx: Context, what: str) -> int:
+        keys.append(ctx.idempotency_key)
+        number = len(keys)
+        World().do(f"slow {what}")
+        return number
+
+    @slow.undo
+    def take_back(ctx: Context, result: int) -> None:
+        undone.append((result, ctx.write_key, ctx.idempotency_key))
+
+    async def has_landed_twice():
+        return states(await run.show()) == ["done", "done"]
+
+    world.trap("before slow a", "hold")
+    async with perdure.client(Agent("clerk", tools=[slow, ask_user], model=planned())) as client:
+        run = await client.start("clerk", "slow a; ask more")
+        await reaches(run, "paused", "took over")
+        await run.resolve("not-done")
+        await reaches(run, "waiting")
+        world.release()
+        await eventually(has_landed_twice)
+        await run.cancel()
+        await reaches(run, "cancelled")
+    numbers, write_keys, undo_keys = zip(*undone, strict=True)
+    assert (numbers, list(write_keys), len(set(undo_keys))) == ((1, 2), keys, 2)
 
 
 async def test_making_a_tool_idempotent_does_not_repeat_a_call_that_used_no_key(perdure, world):

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from perdure import Agent, App, Context, Steps, each, strategy, tool, write_tool
+from perdure import Agent, App, Context, Middleware, Steps, each, strategy, tool, write_tool
 from perdure.engine.activities import dispatch
 from perdure.engine.client.visibility import HIDDEN_REASON, visible
 from perdure.engine.workflows import retry_state
-from perdure.errors import ModelUnavailable, Unreachable
+from perdure.errors import ModelUnavailable, ToolError, Unreachable
 from perdure.principal import Principal
 from perdure.testing import ScriptedModel, call
-from tests.engine.durability.kit import reaches
+from tests.engine.durability.kit import reaches, results, states
 from tests.engine.durability.world import World
 from tests.fixtures.workers import eventually
 
@@ -70,6 +70,31 @@ async def test_only_a_tools_own_errors_use_up_its_retries(perdure, silence, monk
     async with perdure.client(agent, model=[call(silent)]) as client:
         info = await reaches(await client.start(agent, "go"), "paused", "silent raised OSError")
     assert (attempts, info.retrying) == ([1, 2, 3, 4, 5, 6, 7, 8], None)
+
+
+async def test_a_lost_attempt_cannot_make_a_write_that_middleware_has_since_refused(perdure, silence):
+    sent, woken, has_proceeded = [], asyncio.Event(), asyncio.Event()
+
+    @write_tool
+    def silent(amount: int) -> None:
+        sent.append(amount)
+
+    class OneAtATime(Middleware):
+        async def wrap_tool(self, ctx, call, proceed):
+            if ctx.attempt > 1:
+                raise ToolError("Not run: busy.")
+            await woken.wait()
+            try:
+                return await proceed()
+            finally:
+                has_proceeded.set()
+
+    agent = Agent("a", tools=[silent], middleware=[OneAtATime()])
+    async with perdure.client(agent, model=[call(silent, amount=5), "Not sent."]) as client:
+        await (run := await client.start(agent, "go")).result()
+        woken.set()
+        await has_proceeded.wait()
+        assert (sent, await results(run), states(await run.show())) == ([], ["Not run: busy."], ["refused"])
 
 
 async def test_an_outage_inside_an_idempotent_write_uses_up_no_retries(perdure):
