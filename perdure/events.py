@@ -29,6 +29,7 @@ EventKind = Literal[
     "paused",
     "undone",
     "rolled_back",
+    "handed_off",
     "compressed",
     "moderated",
     "note",
@@ -48,7 +49,7 @@ class Event(Frozen):
     step: str
     kind: EventKind
     node: str = ""
-    name: str = ""  # of the tool, the model, or the status that a run ended in
+    name: str = ""  # of the tool, the model, the agent handed to, or the status that a run ended in
     text: str = ""
     at: datetime
     since: datetime | None = None  # when the thing that has just ended began

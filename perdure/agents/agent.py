@@ -6,8 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Generic, TypeVar, overload
 
+from perdure.agents.handoffs import ROOT, Handoffs
 from perdure.agents.middleware import Gate, Middleware, as_middleware
 from perdure.agents.nodes import Node
 from perdure.agents.options import check_kinds, known_options
@@ -55,7 +57,7 @@ class Agent(Generic[In, Out]):
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
         middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
         user_can_undo: bool = ...,
-        signals: SignalRoles | None = ...,
+        signals: SignalRoles | None = ..., handoffs: Iterable[Agent[Any, Any]] = ..., max_handoffs: int = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def __init__(
@@ -67,7 +69,7 @@ class Agent(Generic[In, Out]):
         moderation: Gate | None = ..., recall: Gate | None = ..., hooks: Sequence[Hook] = ...,
         middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
         user_can_undo: bool = ...,
-        signals: SignalRoles | None = ...,
+        signals: SignalRoles | None = ..., handoffs: Iterable[Agent[Any, Any]] = ..., max_handoffs: int = ...,
     ) -> None: ...  # fmt: skip
     @known_options
     def __init__(
@@ -94,6 +96,8 @@ class Agent(Generic[In, Out]):
         signals: SignalRoles | None = None,
         roles: Collection[str] | None = None,
         user_can_undo: bool = True,
+        handoffs: Iterable[Agent[Any, Any]] = (),
+        max_handoffs: int = 5,
     ) -> None:
         """
         Args:
@@ -106,6 +110,8 @@ class Agent(Generic[In, Out]):
             signals: For each signal's class, the roles that may send it over HTTP. Operators always may.
             roles: Who may use it, besides operators. By default everyone may.
             user_can_undo: If false, only an operator can cause its writes to be undone.
+            handoffs: The agents to which its model may pass the conversation, for later turns too.
+            max_handoffs: The most hand-offs in one turn, counting those back.
         """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
@@ -116,6 +122,7 @@ class Agent(Generic[In, Out]):
             description=(description, str),
             max_steps=(max_steps, int),
             max_depth=(max_depth, int),
+            max_handoffs=(max_handoffs, int),
             budget=(budget, Budget),
             memory=(memory, Memory),
             moderation=(moderation, Gate),
@@ -130,10 +137,14 @@ class Agent(Generic[In, Out]):
         if (hooks and not isinstance(hooks, Iterable)) or not all(map(callable, self.hooks)):
             raise DefinitionError(f"{name}: hooks= takes a list of functions.")
         self.name = name
-        self.strategy: Node[In, Out] = strategy or ModelCall(_as_given, str, Options(name, tools=tools))
-        if not isinstance(self.strategy, Node):
+        self.own_strategy: Node[Any, Any] = strategy or ModelCall(_as_given, str, Options(name, tools=tools))
+        self.has_strategy = strategy is not None
+        if not isinstance(self.own_strategy, Node):
             raise DefinitionError(f"{name}: its strategy is not a graph or a node. Mark it with @strategy.")
         self.description = description
+        self.handoffs: tuple[Agent[Any, Any], ...] = _as_agents(handoffs, name)
+        self.max_handoffs = max_handoffs
+        self.strategy: Node[In, Out] = self._with_handoffs if self.handoffs else self.own_strategy
         self.instructions = as_instructions(instructions, name)
         self.models = as_models(model, name)
         self.params = ModelParams.model_validate(params or {})
@@ -149,12 +160,20 @@ class Agent(Generic[In, Out]):
         nodes = list(self.strategy.walk())
         for node in nodes:
             node.validate()
-        inner = (spec for node in nodes if isinstance(node, Delegate) for spec in node.agent.signals.values())
+        called = list(filter(None, map(called_agent, nodes)))
+        inner = (spec for agent in called for spec in agent.signals.values())
         self.signals: dict[str, SignalSpec] = signal_specs(name, signals, nodes, inner)
-        called = filter(None, map(called_agent, nodes))
         self.user_can_undo: bool = user_can_undo and all(agent.user_can_undo for agent in called)
         self.write_tools = WriteTools(tool for node in nodes for tool in node.declared_tools().values())
         self.withholds = any(each.withholds for each in self.middleware) or any(n.withholds for n in nodes)
+
+    @cached_property
+    def _with_handoffs(self) -> Handoffs[Agent[Any, Any]]:
+        return Handoffs(self)
+
+    def root(self, name: str) -> Node[Any, Any]:
+        """The outermost node of a run that began in `name`. A deploy may since have changed `handoffs`."""
+        return self._with_handoffs if name == ROOT else self.own_strategy
 
     def agents(self) -> list[Agent[Any, Any]]:
         """This agent, and those that are known to be called within it."""
@@ -191,7 +210,17 @@ class Delegate(Fanout[In, Out]):
 
 def called_agent(node: Node[Any, Any]) -> Agent[Any, Any] | None:
     """The agent whose instructions and limits hold inside this node, if it is not the caller."""
+    if isinstance(node, Handoffs):
+        specialist: Agent[Any, Any] = node.agent
+        return specialist if node.parent else None
     return node.agent if isinstance(node, Delegate) else None
+
+
+def _as_agents(given: Iterable[Agent[Any, Any]], owner: str) -> tuple[Agent[Any, Any], ...]:
+    found = tuple(given) if isinstance(given, Iterable) else None
+    if found is None or not all(isinstance(each, Agent) for each in found):
+        raise DefinitionError(f"{owner}: handoffs= takes a list of agents, such as [billing].")
+    return found
 
 
 def _as_given(text: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from perdure.agents.arguments import BadArguments
 from perdure.agents.context import Context
+from perdure.agents.handoffs import HandoffTool
 from perdure.agents.strategy import Done
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import BaseTool, WriteTool
@@ -107,6 +108,8 @@ class ReplyValidator:
             except ValueError as error:
                 raise BadArguments(str(error)) from None
         elif tool := self.tools.get(call.name):
+            if isinstance(tool, HandoffTool) and not alone:
+                raise BadArguments("read the results of your other calls first, then hand off in one call")
             arguments = tool.arguments.parse(call.arguments)
             _refuse_placeholder(tool, arguments)
             self._refuse_excess(call, tool, earlier)

@@ -102,6 +102,8 @@ def _line(event: Event) -> list[Part]:
             return [(f"↶ undid {event.name}", "magenta")]
         case "rolled_back":
             return [(f"↶ rolled back {text}", "magenta")]
+        case "handed_off":
+            return [(f"⇒ {text}", "magenta")]
         case "compressed":
             return [(f"· compressed: {text}", "dim")]
         case "note":

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Literal
 
-from perdure.agents.agent import Agent, Delegate
+from perdure.agents.agent import Agent, called_agent
 from perdure.agents.subtasks import Subtask
 from perdure.base_app import BaseApp
 from perdure.errors import PerdureError
@@ -47,9 +47,9 @@ async def call_models(app: BaseApp) -> AsyncIterator[Result]:
 def _declared(agent: Agent[Any, Any]) -> Iterator[tuple[str | Model, ModelParams | None]]:
     """Each model that the agent's nodes use, with its parameters."""
     nodes = list(agent.strategy.walk())
-    delegates = [node for node in nodes if isinstance(node, Delegate)]
+    delegates = [node for node in nodes if called_agent(node)]
     for delegate in delegates:
-        yield from _declared(delegate.agent or agent)
+        yield from _declared(called_agent(delegate) or agent)
     delegated = [node for delegate in delegates for node in delegate.walk()]
     for node in nodes:
         if isinstance(node, Subtask) and node not in delegated:

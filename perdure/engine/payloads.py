@@ -81,6 +81,7 @@ class State(Frozen):
     progress: Progress | None = None  # inside a subtask, where the model decides what is next
     result: Outcome | None = None  # of the innermost node, which has just ended
     forked_at: int | None = None  # in a fork: the checkpoint of its source that this state builds on
+    handed_off_by: tuple[str, ...] = ()  # the agents that have passed this turn's conversation on, in order
 
 
 class Question(Frozen):

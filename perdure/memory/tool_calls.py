@@ -42,6 +42,22 @@ def retold(messages: Sequence[Message], tools: Collection[str], format: Retell =
     return [*view, *messages[present:]]
 
 
+def reworded(messages: Sequence[Message], tools: Collection[str], format: Retell = retell) -> list[Message]:
+    """In place of `retold`, for agents that share a conversation: every result stays a tool's result.
+
+    An agent's own `retell` gives the text of those that came from other tools than `tools`.
+    """
+    if format is retell:
+        return list(messages)
+    calls = {call.id: call for m in messages if isinstance(m, AssistantMessage) for call in m.calls}
+    return [
+        m.model_copy(update={"text": format(calls[m.call_id], m)})
+        if isinstance(m, ToolResult) and m.name not in tools and not m.text.startswith("Not run: ")
+        else m
+        for m in messages
+    ]
+
+
 def _retold(
     message: AssistantMessage, results: list[ToolResult], tools: Collection[str], format: Retell
 ) -> Iterator[Message]:

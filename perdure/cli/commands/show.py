@@ -50,6 +50,7 @@ def _describe(info: RunInfo) -> None:
     facts = {
         "Run": info.id,
         "Agent": info.agent,
+        "Handed to": info.handed_to,
         "Rehearsal": "it calls no write tool" if info.is_rehearsal else "",
         "User": info.user,
         "Session": info.session,

@@ -22,7 +22,8 @@ SUMMARY = 150
 
 
 def count_step(step: Step) -> None:
-    limit = step.stack[-1].agent.max_steps
+    # After a hand-off, several agents share the count.
+    limit = min(level.agent.max_steps for level in step.stack[step.state.base :])
     if step.state.steps >= limit:
         raise Halt(f"The run reached max_steps ({limit}) in {step.node}.")
     step.update(steps=step.state.steps + 1)

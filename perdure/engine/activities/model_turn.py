@@ -7,10 +7,12 @@ from typing import Any
 from pydantic import JsonValue
 
 from perdure.agents.arguments import portable_name
+from perdure.agents.handoffs import HandoffTool
 from perdure.agents.reply_validation import Accepted, ReplyValidator, ValidatedReply
 from perdure.agents.strategy import Fanout
 from perdure.agents.subtasks import AgentTool, Subtask
-from perdure.agents.tools import AskUser, Tool
+from perdure.agents.tools import AskUser, Tool, by_name
+from perdure.engine.activities import handoffs
 from perdure.engine.activities.actions import count_step, question, record_progress, tool_action
 from perdure.engine.activities.availability import offered
 from perdure.engine.activities.branches import branch
@@ -23,7 +25,7 @@ from perdure.engine.runtime.step import Step
 from perdure.errors import Pause
 from perdure.memory.compression import Compression
 from perdure.memory.excerpts import READ_RESULT, has_excerpts
-from perdure.memory.tool_calls import retold
+from perdure.memory.tool_calls import retold, reworded
 from perdure.messages import AssistantMessage, ToolCall, UserMessage
 from perdure.models.base import Request, Response
 from perdure.store.content import all_messages, content_id
@@ -44,7 +46,8 @@ class ModelTurn:
         self.head = step.state.head
         step.set_checkpoint(step.node, step.state)
         count_step(step)
-        self.tools = offered(step, self.subtask.tools())
+        own = offered(step, self.subtask.tools())
+        self.tools = by_name([*own.values(), *handoffs.handoff_tools(step)], step.node)
         self.instructions = self._instructions()
         log_instructions(step, self.subtask, self.instructions)
         self.models = self.subtask.models or self.agent.models
@@ -66,10 +69,14 @@ class ModelTurn:
         specs = [tool.spec for tool in self.tools.values()]
         specs += [READ_RESULT] if has_excerpts(self.messages) else []
         specs += [subtask.answer.finish] if subtask.ends_with_finish else []
+        is_shared = handoffs.is_shared(step)
+        if is_shared and not specs and any(message.role == "tool" for message in self.messages):
+            specs = [READ_RESULT]  # some providers refuse results in a request that has no tools
+        present = reworded if is_shared else retold
         is_text = subtask.ends_with_finish or subtask.output.annotation is str
         return Request(
             instructions=self.instructions,
-            messages=retold(self.messages, {spec.name for spec in specs}, self.agent.retell),
+            messages=present(self.messages, {spec.name for spec in specs}, self.agent.retell),
             tools=specs,
             must_call=subtask.ends_with_finish,
             schema=None if is_text else subtask.answer.schema,
@@ -90,6 +97,10 @@ class ModelTurn:
         calls, capped = Counter(self.progress.calls), self.request.params.max_tokens is not None
         validator = ReplyValidator(self.subtask, self.tools, self.input, step.ctx, history, calls, capped)
         reply = validator.validate(response)
+        if reply.accepted and isinstance(tool := reply.accepted[0].tool, HandoffTool):
+            step.append(message)
+            handoffs.hand_off(step, reply.accepted[0].call, tool)
+            return NextActions(state=step.state, text=step.events.preview(message.text))
         # Before the reply joins the conversation, which a branch would inherit with its call unanswered.
         actions = tuple(self._action(each, step.later(n)) for n, each in enumerate(reply.accepted, 1))
         step.append(*([message] if message.text or message.calls else []), *reply.feedback)

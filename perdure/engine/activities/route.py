@@ -14,7 +14,7 @@ from perdure.agents.middleware import Middleware
 from perdure.agents.strategy import Done, Fanout, Strategy, Visit
 from perdure.agents.subtasks import Subtask
 from perdure.agents.tools import seconds
-from perdure.engine.activities import branches
+from perdure.engine.activities import branches, handoffs
 from perdure.engine.activities.actions import (
     SUMMARY,
     count_step,
@@ -46,6 +46,8 @@ async def route(step: Step) -> NextActions:
         own, notes = _own_middleware(step), await screen_replies(step)
         if step.state.opening:
             notes += await _open(step, own)
+        notes += await handoffs.take_over(step, own)
+        own = (*own, *handoffs.specialists_middleware(step))
         decision = await step.decide(lambda: Router(step, notes).next_actions())
         if decision.end and not decision.end.failed:
             await screen(step, "output", [step.text_of(decision.end.ref)], own)
@@ -132,8 +134,9 @@ class Router:
         id = step.later(1)
         match node:
             case Subtask():
-                step.append(task := node.task(step.ctx, input, step.resolve))
-                log_task(step, node, input, task)
+                if not handoffs.has_task_already(step):
+                    step.append(task := node.task(step.ctx, input, step.resolve))
+                    log_task(step, node, input, task)
                 step.update(progress=Progress(node=node.name))
                 return NextActions(state=step.state)
             case Fanout():

@@ -26,6 +26,7 @@ from perdure.engine.client.status import (
     UNKNOWN,
     RunInfo,
     RunStatus,
+    handed_to,
     only_question,
     status_of,
     with_writes,
@@ -111,6 +112,7 @@ class Run(Generic[Out]):
                 cost_by_node=store.charges.by_node(run.uuid),
                 session_cost=store.charges.of_session(run.user, run.session) if run.session else None,
                 calls=tuple(store.charges.of(run.uuid)),
+                handed_to=handed_to(store, run, checkpoints),
                 signals=signals.received(store, run),
                 sleeps_until=signals.sleeps_until(
                     store, run, status, checkpoints[-1].step if checkpoints else 0

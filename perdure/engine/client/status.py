@@ -10,10 +10,12 @@ from pydantic import Field, JsonValue
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 
 from perdure.agents.approval_info import ApprovalInfo
+from perdure.agents.handoffs import specialist_at
 from perdure.agents.values import shown
 from perdure.agents.write_info import WriteInfo, WriteSummary, summaries
 from perdure.engine.client.retrying import RetryInfo, retrying_of
-from perdure.engine.payloads import ENDED, HIDDEN, Memo, Status
+from perdure.engine.payloads import ENDED, HIDDEN, Memo, State, Status
+from perdure.engine.runtime.stack import Place
 from perdure.errors import InputError, NotFound, WrongState
 from perdure.messages import AssistantMessage, Frozen, Message, ToolCall
 from perdure.store import Store
@@ -95,6 +97,17 @@ class RunInfo(RunStatus):
     calls: tuple[Charge, ...]
     signals: tuple[SignalInfo, ...] = ()  # the latest that it was sent
     sleeps_until: datetime | None = None
+    handed_to: str | None = None  # the specialist that has the conversation, or had it when the run ended
+
+
+def handed_to(store: Store, run: RunRecord, checkpoints: Sequence[Checkpoint]) -> str | None:
+    """From the run's last position, which unlike its events is right after a rollback and in a fork."""
+    state = State.model_validate(checkpoints[-1].state if checkpoints else run.start)
+    try:
+        place = Place(**store.content.value(state.place).data)
+    except (NotFound, ValueError):  # its status says that it is damaged
+        return None
+    return specialist_at([frame.name for frame in place.frames])
 
 
 def only_question(status: RunStatus) -> QuestionInfo | None:

@@ -46,7 +46,7 @@ class Stack(list[Level]):
 
     @classmethod
     def load(cls, place: Place, agent: Agent[Any, Any], store: StrategyStore) -> Stack:
-        stack = cls([Level(place.frames[0], agent.strategy, agent)])
+        stack = cls([Level(place.frames[0], agent.root(place.frames[0].name), agent)])
         for frame in place.frames[1:]:
             outer = stack[-1]
             node = outer.node.node_at(outer.frame.position or "", store)
