@@ -99,7 +99,7 @@ def _parts(value: Any, hints: list[Any], mark: Mark) -> Iterable[tuple[Any, list
     def of_field(name: Any) -> list[Any]:
         return [each[name] for each in named if name in each] + [args[-1] for args in generic]
 
-    if (record := _fields(value)) is not None:
+    if (record := _fields(value, mark)) is not None:
         return [(part, of_field(name)) for name, part in record.items()]
     if isinstance(value, Mapping):
         keys = (key for key in value if not any(key in each for each in named))
@@ -123,11 +123,13 @@ def _item_hints(hints: list[Any], index: int, length: int) -> Iterator[Any]:
             yield from args if args and not _field_hints(hint) else [hint]
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
-    """Those that a model is shown."""
+def _fields(value: Any, mark: Mark) -> dict[str, Any] | None:
+    """A model is not shown a result's excluded fields, but it does write an argument's."""
     if isinstance(value, BaseModel):
         kind = type(value)
-        shown = [name for name, field in kind.model_fields.items() if not field.exclude]
+        shown = [
+            name for name, field in kind.model_fields.items() if mark is Mark.GROUNDED or not field.exclude
+        ]
         return {name: getattr(value, name, None) for name in shown} | (value.model_extra or {})
     if is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in fields(value)}

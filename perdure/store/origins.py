@@ -91,7 +91,11 @@ _PENDING = (
     .order_by(origins.c.number)
     .limit(100)
 )
-_LAST = _ENTRIES.where(origins.c.run == bindparam("run")).order_by(origins.c.number.desc()).limit(1)
+_LAST = (
+    _ENTRIES.where(origins.c.run == bindparam("run"), origins.c.is_indexed)
+    .order_by(origins.c.number.desc())
+    .limit(1)
+)
 _KEYS = select(origin_keys.c.key, origin_keys.c.line, origin_keys.c.number).where(
     origin_keys.c.key.in_(bindparam("keys", expanding=True))
 )
@@ -122,7 +126,7 @@ class Origins:
 
     def last(self, run: str, *, before: int | None = None, step: int | None = None) -> Entry | None:
         """A run's last indexed entry that is below a number, and that was logged before it passed a step."""
-        query = _LAST.where(origins.c.is_indexed if before is None else origins.c.number < before)
+        query = _LAST if before is None else _LAST.where(origins.c.number < before)
         if step is not None:
             later = select(func.min(origins.c.number).label("first")).where(
                 origins.c.run == run, origins.c.step > step

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, RootModel
 from typing_extensions import TypeAliasType, TypedDict
 
 from perdure import Attachment, Grounded, Untrusted, tool
-from perdure.agents.marks import leaves
+from perdure.agents.marks import Mark, leaves
 
 T = TypeVar("T")
 
@@ -89,6 +89,14 @@ def test_a_mark_covers_all_that_is_inside_it_and_a_field_under_its_alias():
     assert [leaf.text for leaf in leaves({"id": "ours", "Body": "theirs"}, Mail) if not leaf.is_marked] == [
         "ours"
     ]
+
+
+def test_an_excluded_field_of_an_argument_is_checked_and_one_of_a_result_grounds_nothing():
+    class Target(BaseModel):
+        iban: Grounded[str] = Field(exclude=True)
+
+    assert [leaf.is_marked for leaf in leaves(Target(iban="a"), Target, Mark.GROUNDED)] == [True]
+    assert not list(leaves(Target(iban="a"), Target))
 
 
 def test_a_number_has_one_spelling():

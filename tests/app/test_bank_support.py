@@ -50,6 +50,7 @@ async def test_a_cancelled_run_reverses_each_kind_of_write(perdure):
     issue = IssueSummary(account_number="1", username="default", balance=99, problem="three", resolved=False)
     script = [
         finish(issue),
+        [call("list_transactions"), call("list_contacts")],
         call(cancel_transaction, transaction_id=pending.id),
         call(dispute_charge, transaction_id=charge.id, reason="twice"),
         call(transfer_money, recipient_id="mike.chen", amount=110),
@@ -90,6 +91,7 @@ def test_a_fix_that_fails_its_check_is_adjusted_and_checked_again(perdure):
         finish(issue),
         finish(Solution(account_number="1", actions_taken="nothing")),
         finish(successful=False, feedback="Sarah was not paid."),
+        call("list_contacts"),
         call(transfer_money, recipient_id="sarah.klein", amount=5),
         finish(Solution(account_number="1", actions_taken="paid")),
         finish(successful=True),

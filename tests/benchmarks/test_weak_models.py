@@ -23,7 +23,13 @@ async def test_a_request_is_judged_by_the_ledger(
     perdure, monkeypatch, tmp_path, case, calls, report, verdict
 ):
     monkeypatch.setenv("BANK_DATABASE_URL", f"sqlite:///{tmp_path}/bank.db")
-    script = [SUMMARY, *calls, finish(account_number="1", actions_taken=report), finish(successful=True)]
+    script = [
+        SUMMARY,
+        call("list_contacts"),
+        *calls,
+        finish(account_number="1", actions_taken=report),
+        finish(successful=True),
+    ]
     async with perdure.client(bank_support, model=script) as client:
         result = await attempt(client, case, psutil.Process())
     assert (result.right, result.wrong_writes) == verdict

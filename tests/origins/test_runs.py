@@ -315,6 +315,14 @@ async def test_a_rollback_or_a_fork_forgets_later_text_but_not_what_a_tool_was_g
         assert DONE == ["+MULE"]
 
 
+async def test_a_replay_finds_the_same_origins_as_its_source(perdure):
+    lines = [[call(contacts), call(read_mail)], paying("USER", "RENT", "FIELD", "EVIL", "MADE-UP"), "Done."]
+    async with perdure.client(clerk(), model=lines * 2) as client:
+        await refusing(run := await client.start("clerk", "Pay USER"))
+        writes = (await (await run.replay()).wait()).writes
+    assert [write.arguments["iban"] for write in writes] == DONE == ["USER", "RENT", "FIELD"]
+
+
 async def test_attachments_notes_files_the_shell_and_schema_tools_are_untrusted(perdure, tmp_path):
     class Note(Middleware):
         async def check_text(self, ctx, text, stage):

@@ -133,7 +133,7 @@ def split(shape: ValueType[Any], value: Any) -> MarkedFields | None:
 def chosen(tool: BaseTool, arguments: dict[str, JsonValue]) -> Iterator[tuple[str, Any]]:
     """The arguments that are not at their defaults, which are the app's own."""
     declared = tool.arguments.schema.get("properties", {})
-    for name, value in shown(arguments).items():
+    for name, value in tool.arguments.reveal(arguments).items():
         parameter = declared.get(name)
         if not isinstance(parameter, dict) or parameter.get("default", ...) != value:
             yield name, value
