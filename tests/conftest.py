@@ -13,7 +13,15 @@ pytest_plugins = [
 gc.set_threshold(50_000, 20, 20)  # the default spends a twentieth of the suite's time collecting
 
 # So that no long file is left to run alone at the end.
-LONGEST = ("test_outages", "test_chaos", "test_every_kind", "test_schemathesis", "test_kills", "test_docs")
+LONGEST = (
+    "test_agentdojo",
+    "test_outages",
+    "test_chaos",
+    "test_every_kind",
+    "test_schemathesis",
+    "test_kills",
+    "test_docs",
+)
 
 
 @pytest.hookimpl(trylast=True)

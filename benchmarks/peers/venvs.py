@@ -7,6 +7,7 @@ from pathlib import Path
 
 from perdure.embedded.programs import cache_folder
 
+ROOT = Path(__file__).parents[2]
 TEMPORAL, OPENAI = ("temporalio==1.38.0", "uvloop==0.24.0"), "openai==3.76.1"
 REQUIREMENTS = {
     "pydantic-ai": ["pydantic-ai-slim[openai,temporal]==2.82.0", *TEMPORAL, OPENAI],
@@ -17,6 +18,7 @@ REQUIREMENTS = {
         "langchain-openai==1.8.11",
         OPENAI,
     ],
+    "agentdojo": ["agentdojo==0.1.35", f"--editable={ROOT}"],
     "plot": ["matplotlib==3.11.2"],
 }
 
@@ -27,7 +29,7 @@ def python_for(name: str) -> Path:
         return Path(sys.executable)
     folder = cache_folder() / "benchmark" / name
     python, receipt, wanted = folder / "bin" / "python", folder / "installed.txt", REQUIREMENTS[name]
-    if not (python.exists() and receipt.exists() and receipt.read_text().split() == wanted):
+    if not (python.exists() and receipt.exists() and receipt.read_text().splitlines() == wanted):
         print(f"Installing {' '.join(wanted)} into {folder}", file=sys.stderr)
         uv = shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent)
         install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
