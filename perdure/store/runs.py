@@ -21,6 +21,7 @@ MERGED = "merged"
 """The status of a session's message that became no run, because it answered a question of its `parent`."""
 
 FEW = 200  # runs
+CURSOR = "^([0-9]{1,17})-([0-9a-f]{32})$"
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
@@ -251,6 +252,6 @@ class Runs:
 
 
 def _read_cursor(cursor: str) -> tuple[datetime, str]:
-    if not (parts := re.fullmatch(r"([0-9]{1,17})-([0-9a-f]{32})", cursor)):
+    if not (parts := re.fullmatch(CURSOR, cursor)):
         raise InputError("That is not a cursor. Give the `cursor` of the last run of the previous page.")
     return _EPOCH + int(parts[1]) * _MICROSECOND, parts[2]

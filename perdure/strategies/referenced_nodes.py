@@ -87,10 +87,11 @@ def _inside(value: object, names: frozenset[str], home: str) -> Iterable[object]
     if isinstance(value, partial):
         return [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
+        is_apps = _is_apps(value.__self__, home)
+        return [value.__func__, *(getattr(value.__self__, "__dict__", {}).values() if is_apps else ())]
     if not (isinstance(value, ModuleType | SimpleNamespace) or _is_apps(value, home)):
         return ()
-    found = [getattr_static(value, name, None) for name in sorted(names)]
+    found = [getattr_static(value, name, None) for name in ("__call__", *sorted(names))]
     is_instance = not isinstance(value, type | ModuleType)
     bound = [
         each.__get__(value, type(value)) if isinstance(each, Tool) and is_instance else each for each in found

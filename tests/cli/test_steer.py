@@ -54,7 +54,7 @@ def test_show_gives_the_promised_json(cli, bank, id):
     shown = cli.show(id)
     plain = {"id": id, "agent": "bank", "status": "waiting", "reason": None, "result": None, "unread": []}
     assert plain.items() <= shown.items()
-    assert shown["question"] == {"id": shown["question"]["id"], "kind": "ask", "text": "More?"}
+    assert shown["question"] == {"id": shown["question"]["id"], "kind": "ask", "text": "More?", "role": None}
     assert [(write["tool"], write["state"]) for write in shown["writes"]] == [("pay", "done")]
     assert (shown["checkpoints"][0]["number"], shown["checkpoints"][-1]["node"]) == (1, "fix")
     assert shown["cost"]["dollars"] is None
@@ -86,7 +86,7 @@ def test_show_gives_notes_the_transcript_and_the_cost_of_each_call_node_run_and_
     assert line("session", shown["session_cost"]) in lines
     assert (shown["cost"]["calls"], shown["session_cost"]["calls"]) == (2, 3)
     assert len([line for line in lines if " fix scripted " in line and "$" in line]) == 2
-    assert "Plan: rest." in lines
+    assert "│ Plan: rest." in lines
     assert 'model: → pay {"amount":5}' in lines
 
 

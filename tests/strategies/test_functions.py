@@ -253,7 +253,7 @@ def test_a_step_takes_one_pass_over_the_function_however_often_its_node_is_looke
         return await steps.run(double, await steps.run(double, n))
 
     walk = Walk(f, 1).give(2)
-    assert [f.node_at(walk.now.position, walk.paper) for _ in range(3)] == [double] * 3
+    assert [f.node_at(walk.now.position, walk.store) for _ in range(3)] == [double] * 3
     assert (walk.give(4).output, len(passes)) == (4, 3)
 
 
@@ -267,11 +267,11 @@ def test_a_finally_block_takes_its_step_once_and_at_the_end():
             await steps.call(pay, "cleaner")
 
     walk = Walk(tidy, 1)
-    assert (walk.at, walk.paper.notes) == ("double", [])
+    assert (walk.at, walk.store.notes) == ("double", [])
     assert walk.give(Fail("broken")).at == "pay"
     with pytest.raises(Fail, match="broken"):
         walk.give({"to": "cleaner", "amount": 1})
-    assert walk.paper.notes == ["tidying"]
+    assert walk.store.notes == ["tidying"]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from perdure import Context, Fail
 from perdure.agents.strategy import Done
 
 
-class Paper:
-    """A notebook in memory. Like the store, it keeps only JSON."""
+class MemoryStore:
+    """A strategy's store in memory. Like the real one, it keeps only JSON."""
 
     def __init__(self):
         self.chains = {None: []}
@@ -23,7 +23,7 @@ class Paper:
     def read(self, id):
         return list(map(json.loads, self.chains[id]))
 
-    def report(self, kind, text):
+    def note(self, text):
         self.notes.append(text)
 
 
@@ -31,17 +31,17 @@ class Walk:
     """`give` plays the node that the strategy is visiting. `now` is that visit, or the strategy's end."""
 
     def __init__(self, strategy, input):
-        self.strategy, self.paper = strategy, Paper()
-        self.now = strategy.begin(strategy.input.load(input), self.paper)
+        self.strategy, self.store = strategy, MemoryStore()
+        self.now = strategy.begin(strategy.input.load(input), self.store)
 
     def give(self, *outputs):
         for output in outputs:
             position = self.now.position
-            node = self.strategy.node_at(position, self.paper)
+            node = self.strategy.node_at(position, self.store)
             if isinstance(output, Fail):
-                self.now = self.strategy.rescue(position, output, self.paper)
+                self.now = self.strategy.rescue(position, output, self.store)
             else:
-                self.now = self.strategy.proceed(position, node.output.load(output), self.paper)
+                self.now = self.strategy.proceed(position, node.output.load(output), self.store)
         return self
 
     def deploy(self, strategy):

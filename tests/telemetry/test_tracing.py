@@ -103,7 +103,7 @@ async def test_a_run_that_replays_on_another_worker_has_one_trace_and_no_doubled
 
     lines = [line for worker in (first, second) for line in lines_of(worker) if line.get("run") == run.id]
     assert {line["trace_id"] for line in lines} == {TRACE}
-    unlogged = ("text", "discard", "model_called", "tool_called")
+    unlogged = ("text", "tool_call_delta", "discard", "model_called", "tool_called")
     told = [(event.kind, event.node) for event in events if event.kind not in unlogged]
     assert Counter((line["event"], line["node"]) for line in lines) == Counter([*told, ("looking", "serve")])
 

@@ -50,7 +50,7 @@ def test_wrong_declarations_are_refused():
         Rules({"mine": "("})
     with pytest.raises(DefinitionError, match="input, reply, question, output"):
         Moderation(on="input")
-    with pytest.raises(DefinitionError, match="input, reply, question, output, not 'answer'"):
+    with pytest.raises(DefinitionError, match="input, reply, question, output, result, not 'answer'"):
         Moderation().node("check", str, "answer")
 
 
