@@ -78,8 +78,10 @@ def add_routes(api: BaseApi) -> None:
             raise WrongState(f"{id} waits for an approval, which needs its question_id: {question.id}.")
         if question and question.kind == "approval" and not question.role and caller.user != status.user:
             # An operator decides for the user, and the audit trail must say so.
+            if body.attachments:
+                raise InputError("An operator's decision on a user's approval takes no attachments.")
             decide = run.approve if approves(body.text) else partial(run.reject, reason=body.text)
-            await decide(question.id, by=caller.user, operator=caller.operator)
+            await decide(question.id, by=caller.user, operator=caller.operator, for_customer=True)
         else:
             await run.deliver(body.text, question.id if question else None, idempotency_key, body.attachments)
         return await api.view(run, caller, wait)

@@ -6,8 +6,22 @@ from datetime import timedelta
 
 import pytest
 from fastapi import BackgroundTasks
+from pydantic import BaseModel
 
-from perdure import Agent, App, Context, Fail, Files, Shell, Steps, ask_user, strategy, tool, write_tool
+from perdure import (
+    Agent,
+    App,
+    Context,
+    Fail,
+    Files,
+    Shell,
+    Steps,
+    WaitFor,
+    ask_user,
+    strategy,
+    tool,
+    write_tool,
+)
 from perdure.errors import DefinitionError, Forbidden
 from perdure.http import Api, BearerJWT, Caller, Identity, Limits
 from perdure.testing import call
@@ -253,3 +267,37 @@ async def test_an_app_can_keep_all_that_its_tools_take_and_give_from_customers(s
         answered = await post(http, "/agents/desk/runs", input="Hi")
         events = await follow(http, answered["id"])
         assert [data["text"] for _, kind, data in events if kind == "model_replied"] == ["All is well."]
+
+
+async def test_an_operator_who_decides_for_the_user_is_not_named_and_is_not_quoted_as_the_user(serve):
+    @write_tool(approval=True)
+    def send(amount: int) -> None:
+        ledger.append(amount)
+
+    script = [call(send, amount=1), call(send, amount=2), "Not sent."]
+    async with serve(App([Agent("desk", tools=[send])]), *script) as (http, client):
+        first = await post(http, "/agents/desk/runs", input="Hi")
+        url, refusal = f"/runs/{first['id']}", {"question_id": first["question"]["id"], "approved": False}
+        second = await post(http, f"{url}/approve", OPERATOR, **refusal, reason="looks shady")
+        late = await http.post(f"{url}/approve", json=refusal)
+        await post(http, f"{url}/reply", OPERATOR, text="Call us.", question_id=second["question"]["id"])
+
+        run = await client.get(first["id"])
+        await run.result()
+        seen = f"{await follow(http, run.id)}{late.text}{(transcript := await run.transcript())}"
+        assert (late.status_code, "shady" in seen, "olga" in seen, ledger) == (409, False, False, [])
+        refused = "Not run: an approver (an operator) refused it."
+        assert [message.text for message in transcript if message.text.startswith("Not run")] == [
+            refused,
+            f"{refused} The approver's message for the user: Call us.",
+        ]
+        trail = [(each.decided_by, each.reason) for each in (await run.show()).approvals]
+        assert trail == [("olga", "looks shady"), ("olga", "Call us.")]
+
+
+async def test_a_customer_is_not_told_that_a_wait_for_a_signal_is_a_fault(serve):
+    class Parcel(BaseModel): ...
+
+    async with serve(App([Agent("desk", strategy=WaitFor(Parcel))], hide_tool_data=True)) as (http, _):
+        shown = await post(http, "/agents/desk/runs", input="Hi")
+    assert (shown["status"], shown["reason"]) == ("waiting", "It waits for the signal Parcel.")

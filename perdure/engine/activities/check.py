@@ -99,10 +99,10 @@ def _not_granted(step: Step, tool: Tool[..., Any], approval: ApprovalRecord) -> 
         return CheckResult(ref=ref, question=as_question(step, approval), storage=storage)
     if decision is None:
         return CheckResult(refusal=Outcome(kind="timeout", call=call, text="approval"))
-    if approval.role is None:
+    if decision.by == approval.user:
         said = decision.reason if decision.id == "reply" else f"No. {decision.reason}".strip()
         return CheckResult(refusal=Outcome(kind="declined", call=call, text=said))
-    refusal = f"Not run: an approver ({approval.role}) refused it."
+    refusal = f"Not run: an approver ({approval.role or 'an operator'}) refused it."
     if decision.for_customer and decision.reason:
         refusal += f" The approver's message for the user: {decision.reason}"
     return CheckResult(refusal=to_outcome(step, tool, error_result(ToolError(refusal))))

@@ -94,9 +94,10 @@ async def decide(
     if len(reason) > REASON_LIMIT:
         raise InputError(f"The reason has {len(reason):,} characters, past the limit of {REASON_LIMIT:,}.")
     reason = encodable(await asyncio.to_thread(app.masked, reason.strip()))
+    for_customer = for_customer or approver.name == run.user
     approval = await asyncio.to_thread(app.store.approvals.get, run.uuid, id)
     if approval is None:
-        text = "yes" if approved else f"No. {reason}".strip()
+        text = "yes" if approved else f"No. {reason if for_customer else ''}".strip()
         await _decide_released(connection, status, id, approver, text, arguments)
         return
     if not approval.may_be_decided_by(approver, now):
@@ -104,7 +105,7 @@ async def decide(
     if approval.state != "open":
         if any(question.id == id for question in status.questions):  # as after a reset in Temporal
             await _signal(connection, run.id, "perdure.decided", WaitResult(id=id))
-        raise _too_late(approval)
+        raise _too_late(approval, approver)
     if status.has_ended or status.status == "undoing":
         raise WrongState(
             f"The approval {id} of {run.id} has been withdrawn. The run's status is {status.status}."
@@ -115,7 +116,7 @@ async def decide(
         by=approver.name,
         at=now,
         reason=reason,
-        for_customer=for_customer or approval.role is None,
+        for_customer=for_customer,
         edits=await in_thread(lambda: _edits(app, approval, arguments or {})),
     )
     work = UnitOfWork(app.store, run.uuid)
@@ -126,7 +127,7 @@ async def decide(
         work.commit, partial(app.store.approvals.settle, id=id, decision=decision)
     )
     if ended.decision is None or ended.decision.id != decision.id:
-        raise _too_late(ended)
+        raise _too_late(ended, approver)
 
 
 async def _decide_released(
@@ -163,8 +164,9 @@ def _who_may(approval: ApprovalRecord, approver: Approver) -> str:
     return f"Deciding {approval.id} needs the role {approval.role}."
 
 
-def _too_late(approval: ApprovalRecord) -> WrongState:
-    by = f" by {approval.decision.by}" if approval.decision and approval.state != "withdrawn" else ""
+def _too_late(approval: ApprovalRecord, approver: Approver) -> WrongState:
+    may_know_who = approval.state != "withdrawn" and approver.name != approval.user
+    by = f" by {approval.decision.by}" if approval.decision and may_know_who else ""
     ending = "has expired" if approval.state == "expired" else f"was already {approval.state}{by}"
     return WrongState(
         f"The approval {approval.id} of {approval.run_id} {ending}. This decision does not count."

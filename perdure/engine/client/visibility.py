@@ -1,6 +1,6 @@
 """What a caller may see of a run. Every front end passes what it sends through `visible`.
 
-It lists what may be shown, so a new kind of event is hidden until it is listed here.
+With `hide_tool_data`, a new kind of event has no text until it is listed here.
 """
 
 from typing import overload
@@ -17,11 +17,8 @@ HIDDEN_REASON = "It has met a fault that an operator can see."
 
 STAFF_APPROVAL = "It waits for staff to approve a step."
 
-FOR_THE_USER = (
-    "answered",
-    "approval_granted",
-    "approval_refused",
-)  # their own words, or words marked for them
+DECISIONS = ("approval_granted", "approval_refused")
+FOR_THE_USER = ("answered", *DECISIONS)  # their own words, or words marked for them
 REPLIES = ("text", "model_replied")
 CONTENT_ONLY = ("reasoning", "tool_call_delta", "note")  # these say nothing without their text
 PLAIN_DATA = ("within", "failed", "call", "key", "id", "role")
@@ -48,6 +45,8 @@ def visible(app: BaseApp, item: Item, viewer: Principal) -> Item | None:
         return _write(item, app.hide_tool_data)
     if isinstance(item, Event) and item.kind in ("paused", "retrying"):  # may quote a provider or code
         return item.model_copy(update={"text": HIDDEN_REASON})
+    if isinstance(item, Event) and item.kind in DECISIONS and item.data:  # staff's names are internal
+        item = item.model_copy(update={"data": {k: v for k, v in item.data.items() if k != "by"}})
     if not app.hide_tool_data:
         return item
     return _event(item) if isinstance(item, Event) else _message(item)
@@ -66,8 +65,9 @@ def _status(app: BaseApp, status: RunStatus) -> RunStatus:
     if app.hide_tool_data:
         asked = [q.model_copy(update={"text": STAFF_APPROVAL}) if q.role else q for q in status.questions]
         hidden |= {"questions": asked, "question": next(iter(asked), None)}
-    # A failure's reason is often a tool's own words.
-    if status.status == "paused" or (app.hide_tool_data and status.reason not in PLAIN_REASONS):
+    # A failure's reason is often a tool's own words. A waiting run's only names a signal.
+    is_plain = status.reason in PLAIN_REASONS or status.status == "waiting"
+    if status.status == "paused" or (app.hide_tool_data and not is_plain):
         hidden["reason"] = HIDDEN_REASON
     if status.retrying:
         hidden["retrying"] = status.retrying.model_copy(update={"reason": HIDDEN_REASON})

@@ -43,7 +43,7 @@ class SignalBuffer:
         self._arrivals = {arrival.name: arrival for arrival in input.arrivals}
         self._seen = dict.fromkeys(input.seen)
         self._stop_request: StopRequest | None = None
-        self._is_cancelling = input.order is not None and input.order.kind == "cancel"
+        self._is_final = input.order is not None and (input.order.kind == "cancel" or input.order.only_undo)
 
     def snapshot(self) -> dict[str, tuple[object, ...]]:
         """The fields of `RunInput` that restore this buffer after continue-as-new."""
@@ -122,8 +122,8 @@ class SignalBuffer:
 
     @property
     def stop_request(self) -> StopRequest | None:
-        """The request that the run has not yet taken. Nothing overrides a cancel."""
-        if self._is_cancelling:
+        """The request that the run has not yet taken. Nothing overrides a cancel or an `undo`."""
+        if self._is_final:
             return None
         if (reason := workflow.cancellation_reason()) is None:
             return self._stop_request
@@ -131,7 +131,7 @@ class SignalBuffer:
 
     def take_stop_request(self) -> StopRequest | None:
         if request := self.stop_request:
-            self._stop_request, self._is_cancelling = None, request.kind == "cancel"
+            self._stop_request, self._is_final = None, request.kind == "cancel"
         return request
 
     async def wait_until(

@@ -86,6 +86,8 @@ async def test_a_raw_signal_is_validated_when_it_is_taken(perdure):
             info = await run.wait()
             assert (info.status, info.unread) == ("waiting", ('{"code":"typo"}',))
             assert [each.state for each in info.signals] == ["taken", "invalid", "taken"]
+            started = (await run.workflow.fetch_history()).events[0]  # so continue-as-new carried them over
+            assert started.workflow_execution_started_event_attributes.continued_execution_run_id
             assert "code: Field required" in info.notes[0]
             await run.workflow.signal("Parcel", {"code": "c"})
             assert await run.result() == ["a", "b", "c"]

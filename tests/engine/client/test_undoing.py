@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import event
 
 from perdure import Agent, Fail, Steps, ask_user, strategy, verification, write_tool
+from perdure.engine.payloads import KEEP_WRITES
 from perdure.errors import WrongState
 from perdure.testing import ScriptedModel, call, finish
 
@@ -146,13 +147,14 @@ def test_a_verification_is_shown_the_journal(perdure):
     assert "receipt-77" not in second and len(second) < 1000
 
 
-async def test_an_undo_outlives_its_client_and_a_repeat_waits_for_the_same_one(perdure):
+async def test_an_undo_outlives_its_client_and_a_cancel_and_a_repeat_waits_for_the_same_one(perdure):
     async with perdure.client(bank, model=[call(pay, amount=1), "Paid."]) as client:
         await client.run(bank, "Pay.", id=(id := perdure.settings.task_queue))
     async with perdure.client(bank, worker=False) as client:
         run = await client.get(id)
         assert states(await run.undo(wait=False)) == states(await run.undo(wait=False)) == [("pay", "done")]
         assert (await run.status()).status == "undoing"
+        await run.workflow.cancel(reason=KEEP_WRITES)  # as the user of an agent with user_can_undo=False does
     async with perdure.client(bank) as client:
         await (run := await client.get(id)).undo()
         assert (await run.result(), ledger) == ("Paid.", [1, -1])
