@@ -97,6 +97,23 @@ async def test_a_lost_attempt_cannot_make_a_write_that_middleware_has_since_refu
         assert (sent, await results(run), states(await run.show())) == ([], ["Not run: busy."], ["refused"])
 
 
+async def test_a_healthy_tool_that_cannot_send_heartbeats_gets_longer_and_finishes(
+    perdure, silence, monkeypatch
+):
+    monkeypatch.setattr(retry_state, "HEARTBEAT_TIMEOUTS", [timedelta(seconds=1), timedelta(seconds=60)])
+
+    @tool(retries=0)
+    async def silent(ctx: Context) -> str:
+        """Sends no heartbeats, as if it held the GIL. A later attempt outlasts the first timeout too."""
+        await (silence() if ctx.attempt == 1 else asyncio.sleep(2.5))
+        return f"attempt {ctx.attempt}"
+
+    agent = Agent("a", tools=[silent])
+    async with perdure.client(agent, model=[call(silent), "Done."]) as client:
+        await (run := await client.start(agent, "go")).result()
+        assert await results(run) == ["attempt 2"]
+
+
 async def test_an_outage_inside_an_idempotent_write_uses_up_no_retries(perdure):
     @write_tool(idempotent=True, retries=0)
     def book(ctx: Context) -> int:
