@@ -59,7 +59,10 @@ class Arguments(ABC):
         """The stored arguments as the values to call the tool with."""
 
     def reveal(self, stored: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        """All that the tool will get, as JSON. Unlike `values.shown`, it has excluded and masked fields."""
+        """All that the tool will get, as JSON. It is what an approver sees.
+
+        Unlike `values.shown`, it has excluded and masked fields, and lacks those that are unset and null.
+        """
         whole, values = shown(stored), self.load(stored)
         patched = [name for name, value in stored.items() if "patch" in unwrap(value)]
         return dict(whole) | {name: _revealed(values[name], whole[name]) for name in patched}
@@ -173,7 +176,11 @@ def _revealed(value: Any, data: Any) -> Any:
         return _revealed(value.root, data)
     known = data if isinstance(data, dict) else {}
     if is_record(value):
-        return known | {name: _revealed(item, known.get(name)) for name, item in fields_of(value).items()}
+        fields = fields_of(value)
+        whole = known | {name: _revealed(item, known.get(name)) for name, item in fields.items()}
+        # In a partial update, a null that was given clears a field, and one that was not leaves it alone.
+        unset = fields.keys() - value.model_fields_set if isinstance(value, BaseModel) else ()
+        return {name: item for name, item in whole.items() if item is not None or name not in unset}
     if isinstance(value, dict):
         return {str(key): _revealed(item, known.get(str(key))) for key, item in value.items()}
     if items := children(value):

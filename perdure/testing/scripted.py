@@ -18,7 +18,7 @@ Script = Model | Sequence[Line]
 
 
 def call(tool: Any, /, **arguments: Any) -> ToolCall:
-    """A call of a tool, given as itself or by name."""
+    """A call of a tool, given as itself or by name. A pydantic argument is sent with all its fields."""
     return ToolCall(id="", name=getattr(tool, "name", tool), arguments=to_json(arguments).decode())
 
 
