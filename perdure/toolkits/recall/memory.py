@@ -1,6 +1,7 @@
 """Long-term memory in a run: as a setting of the agent, as tools, or called from a node."""
 
 import asyncio
+import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -60,6 +61,8 @@ class Recall(Gate):
         self.retrievers = tuple(retrievers) if isinstance(retrievers, Iterable) else (retrievers,)
         if not all(isinstance(each, Retriever) for each in self.retrievers):
             raise DefinitionError("Recall: each of retrievers= needs a method retrieve(ctx, query, found).")
+        if any(isinstance(each, type) for each in self.retrievers):
+            raise DefinitionError("Recall: retrievers= takes instances, such as [Tickets()], not classes.")
         if not stored and not self.retrievers:
             raise DefinitionError("Recall(stored=False) has nothing to search. Give it retrievers=.")
         self.full_text, self.stored = full_text, stored
@@ -109,7 +112,9 @@ class Recall(Gate):
             await self.search(ctx.services.store, ctx.user, query, not_from=not_from) if self.stored else []
         )
         for retriever in self.retrievers:
-            given = await retriever.retrieve(ctx, query, tuple(found))
+            if not inspect.isawaitable(retrieving := retriever.retrieve(ctx, query, tuple(found))):
+                raise DefinitionError(f"{type(retriever).__name__}.retrieve must be an `async def`.")
+            given = await retrieving
             more = list(islice(given, self.limit)) if isinstance(given, Iterable) else [given]
             if not all(isinstance(each, Recollection) for each in more):
                 raise DefinitionError(

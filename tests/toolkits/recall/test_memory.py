@@ -118,12 +118,18 @@ async def test_retrievers_alone_need_no_store_or_embedder_and_a_wrong_one_is_nam
         async def retrieve(self, ctx, query, found):
             return ["text"]
 
+    class Blocking:
+        def retrieve(self, ctx, query, found):
+            return []
+
     recall = Recall("off", retrievers=[Wiki()], stored=False)
     assert "Page 4" in await recall.check_text(Context(), "parrots", "input")
     assert [tool.name for tool in recall] == ["recall"]
     with pytest.raises(DefinitionError, match=r"Wrong\.retrieve must return"):
         await Recall(retrievers=[Wrong()], stored=False).about(Context(), "parrots")
-    for options in ({"retrievers": [print]}, {"stored": False}):
+    with pytest.raises(DefinitionError, match=r"Blocking\.retrieve must be an `async def`"):
+        await Recall(retrievers=[Blocking()], stored=False).about(Context(), "parrots")
+    for options in ({"retrievers": [print]}, {"retrievers": [Wiki]}, {"stored": False}):
         with pytest.raises(DefinitionError, match="retrievers="):
             Recall(**options)
 
