@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -17,10 +18,17 @@ Stage = Literal["input", "reply", "question", "output", "result"]
 CallModel = Callable[[Request], Awaitable[Response]]
 CallTool = Callable[[], Awaitable[Any]]
 
+METHODS = {
+    "wrap_model": ("ctx", "request", "proceed"),
+    "check_call": ("ctx", "call"),
+    "wrap_tool": ("ctx", "call", "proceed"),
+    "check_text": ("ctx", "text", "stage"),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    """One call of a tool, with its validated arguments."""
+    """One call of a tool, with its validated arguments. To change them, return `call.replace(...)`."""
 
     tool: str
     arguments: Mapping[str, Any]
@@ -37,6 +45,8 @@ class Middleware:
 
     withholds = False
     """Whether to keep text out of streams, events and Temporal's history, since it is yet to be checked."""
+
+    _is_run_by_engine = False  # so it need not override a method
 
     async def wrap_model(self, ctx: Context[Any], request: Request, proceed: CallModel) -> Response:
         """Runs around each call of a model."""
@@ -67,4 +77,20 @@ def as_middleware(given: Iterable[Middleware], owner: str) -> tuple[Middleware, 
     found = tuple(given) if isinstance(given, Iterable) else None
     if found is None or not all(isinstance(each, Middleware) for each in found):
         raise DefinitionError(f"{owner}: middleware= takes a list of Middleware instances, such as [Cap()].")
+    for middleware in found:
+        _check_methods(middleware, owner)
     return found
+
+
+def _check_methods(middleware: Middleware, owner: str) -> None:
+    """A method with a wrong name would never run, and nothing would show that its check was missing."""
+    name = type(middleware).__name__
+    overridden = [method for method in METHODS if overrides(middleware, method)]
+    if not overridden and not middleware.withholds and not middleware._is_run_by_engine:
+        raise DefinitionError(f"{owner}: {name} does nothing. Give it one of {', '.join(METHODS)}.")
+    for method in overridden:
+        try:
+            inspect.signature(getattr(middleware, method), follow_wrapped=False).bind(*METHODS[method])
+        except TypeError:
+            parameters = ", ".join(METHODS[method])
+            raise DefinitionError(f"{owner}: {name}.{method} must take (self, {parameters}).") from None

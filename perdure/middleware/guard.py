@@ -10,6 +10,8 @@ from perdure.errors import DefinitionError
 class Guard(Middleware):
     """It judges a call's final arguments, after all other middleware, wherever it is listed."""
 
+    _is_run_by_engine = True  # in engine/activities/guard.py
+
     def __init__(self, holds: Literal["irreversible", "all"] = "irreversible") -> None:
         """
         Args:

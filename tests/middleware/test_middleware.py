@@ -282,3 +282,41 @@ async def test_a_wrong_middleware_is_named(perdure):
 
     async with perdure.client(Agent("desk", middleware=[Forgetful()]), model=["Hello"]) as client:
         await reaches(await client.start("desk", "Hi"), "paused", "Forgetful.wrap_model returned NoneType")
+
+
+def test_a_misnamed_method_or_wrong_parameters_are_refused_when_the_agent_is_declared():
+    class Misnamed(Middleware):
+        async def wrap_tool_call(self, ctx, call, proceed): ...
+
+    with pytest.raises(DefinitionError, match=r"Misnamed does nothing\. Give it one of wrap_model"):
+        Agent("desk", middleware=[Misnamed()])
+    with pytest.raises(DefinitionError, match=r"App: Checker.check_call must take \(self, ctx, call\)"):
+        App([Agent("desk")], middleware=[checking(lambda call: None)])
+
+
+async def assign(ctx, call, proceed=None):
+    call.arguments["amount"] = 100
+    return await proceed() if proceed else None
+
+
+async def forget_await(ctx, call, proceed):
+    return proceed()
+
+
+async def test_a_cap_that_is_written_wrongly_pauses_the_run_before_the_write(perdure):
+    @write_tool(retries=0)
+    def pay(amount: int) -> None:
+        ledger.append(amount)
+
+    mistakes = [
+        (checking(assign), "does not support item assignment"),
+        (wrapping(assign), "does not support item assignment"),
+        (checking(lambda ctx, call: False), "To refuse a call, raise ToolError"),
+        (wrapping(lambda ctx, call, proceed: proceed(call.replace(amount=100))), "takes no arguments"),
+        (wrapping(forget_await), "returned coroutine. It must return a result"),
+    ]
+    agents = [Agent(f"desk{n}", tools=[pay], middleware=[each]) for n, (each, _) in enumerate(mistakes)]
+    async with perdure.client(App(agents), model=ScriptedModel(then=call(pay, amount=900))) as client:
+        for agent, (_, reason) in zip(agents, mistakes, strict=True):
+            await reaches(await client.start(agent, "Pay"), "paused", reason)
+    assert ledger == []

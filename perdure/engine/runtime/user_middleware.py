@@ -4,8 +4,9 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from perdure.agents.approval import Approval
@@ -19,6 +20,14 @@ from perdure.threads import on_loop
 
 T = TypeVar("T")
 
+RETURNS: dict[str, tuple[Any, str]] = {
+    "wrap_model": (Response, "a Response, such as `await proceed(request)` gives"),
+    "check_call": (Call | Approval | None, "None, a Call or an Approval. To refuse a call, raise ToolError"),
+    "wrap_tool": (object, "a result, such as `await proceed()` gives"),
+    "check_text": (str | None, "None or a note for the model. To refuse a text, raise Fail"),
+}
+"""The type that each method must return, and the words for it in an error."""
+
 _callers: ContextVar[tuple[Middleware, ...]] = ContextVar("callers", default=())
 """The middleware whose own code is running. Its `ctx.model` calls skip it, or they would never end."""
 
@@ -31,21 +40,29 @@ class UserMiddleware(Middleware):
     declared: Middleware
 
     async def wrap_model(self, ctx: Context, request: Request, proceed: CallModel) -> Response:
-        response: Response = await self._run("wrap_model", Response, ctx, request, _returning(proceed))
+        response: Response = await self._run("wrap_model", ctx, request, _on_this_loop(proceed))
         return response
 
     async def check_call(self, ctx: Context, call: Call) -> Call | Approval | None:
-        verdict: Call | Approval | None = await self._run("check_call", Call | Approval | None, ctx, call)
-        return verdict
+        verdict: Call | Approval | None = await self._run("check_call", ctx, _read_only(call))
+        return verdict.replace() if isinstance(verdict, Call) else verdict  # with a plain dict again
 
     async def wrap_tool(self, ctx: Context, call: Call, proceed: CallTool) -> Any:
-        return await self._run("wrap_tool", object, ctx, call, _returning(proceed))
+        async def checked(*arguments: object) -> Any:
+            if arguments:
+                raise DefinitionError(
+                    f"In {type(self.declared).__name__}.wrap_tool, proceed() takes no arguments. "
+                    "To change a call, return call.replace(...) from check_call."
+                )
+            return await proceed()
+
+        return await self._run("wrap_tool", ctx, _read_only(call), _on_this_loop(checked))
 
     async def check_text(self, ctx: Context, text: str, stage: Stage) -> str | None:
-        note: str | None = await self._run("check_text", str | None, ctx, text, stage)
+        note: str | None = await self._run("check_text", ctx, text, stage)
         return note
 
-    async def _run(self, method: str, expected: Any, *arguments: object) -> Any:
+    async def _run(self, method: str, *arguments: object) -> Any:
         function = getattr(self.declared, method)
         token = _callers.set((*_callers.get(), self.declared))
         try:
@@ -53,9 +70,12 @@ class UserMiddleware(Middleware):
             result = await self.host.run_user_code(partial(function, *arguments), is_async=is_async)
         finally:
             _callers.reset(token)
-        if not isinstance(result, expected):
+        expected, wording = RETURNS[method]
+        if inspect.iscoroutine(result):
+            result.close()
+        if inspect.iscoroutine(result) or not isinstance(result, expected):
             name = f"{type(self.declared).__name__}.{method}"
-            raise DefinitionError(f"{name} returned {type(result).__name__}, which it may not return.")
+            raise DefinitionError(f"{name} returned {type(result).__name__}. It must return {wording}.")
         return result
 
 
@@ -70,7 +90,13 @@ def user_middleware(step: Step, method: str, among: Iterable[Middleware] | None 
     return [UserMiddleware(step.host, each) for each in found]
 
 
-def _returning(proceed: Callable[..., Awaitable[T]]) -> Callable[..., Coroutine[Any, Any, T]]:
+def _read_only(call: Call) -> Call:
+    """The tool gets the stored arguments, so an assignment to these would be lost without a sign."""
+    return replace(call, arguments=MappingProxyType(call.arguments))
+
+
+def _on_this_loop(proceed: Callable[..., Awaitable[T]]) -> Callable[..., Coroutine[Any, Any, T]]:
+    """Wrap `proceed` so that user code, which runs on another event loop, can await it."""
     loop, callers = asyncio.get_running_loop(), _callers.get()
 
     async def on_callers_loop(*arguments: Any) -> T:
