@@ -54,7 +54,7 @@ def test_show_gives_the_promised_json(cli, bank, id):
     shown = cli.show(id)
     plain = {"id": id, "agent": "bank", "status": "waiting", "reason": None, "result": None, "unread": []}
     assert plain.items() <= shown.items()
-    assert shown["question"] == {"id": shown["question"]["id"], "kind": "ask", "text": "More?", "role": None}
+    assert shown["question"] == {"id": shown["question"]["id"], "kind": "ask", "text": "More?"}
     assert [(write["tool"], write["state"]) for write in shown["writes"]] == [("pay", "done")]
     assert (shown["checkpoints"][0]["number"], shown["checkpoints"][-1]["node"]) == (1, "fix")
     assert shown["cost"]["dollars"] is None

@@ -108,6 +108,12 @@ def withdraw_approvals(step: Step, locked: LockedRun) -> None:
         _report(step, "approval_withdrawn", approval)
 
 
+async def granted_approvals(step: Step) -> list[ApprovalRecord]:
+    if not step.input.approved:
+        return []
+    return await in_thread(lambda: step.store.approvals.of_call(step.run.uuid, step.id))
+
+
 def edit_note(approvals: list[ApprovalRecord]) -> str:
     """What the model is told before a call's result."""
     granted = [each for each in approvals if each.final is not None and each.decision]

@@ -57,7 +57,7 @@ async def record_read(
         data = result.recorded(step.storage(step.state.storage))
         record(step, "read", tool.name, arguments, hide_in(data) if step.input.call else data)
 
-    await in_thread(store)
+    return store() if isinstance(result.result, str | int | None) else await in_thread(store)
 
 
 async def record_or_replay_replies(step: Step) -> None:

@@ -49,11 +49,6 @@ class JournalledCall:
             arguments=arguments,
         )
 
-    async def has_begun(self) -> bool:
-        """Whether an earlier attempt has put this call in the journal."""
-        step = self._step
-        return await in_thread(lambda: step.store.journal.has(step.run.uuid, step.id))
-
     async def result(self) -> CallResult:
         self._settling = self._settling or self._step.host.detach(self._settle())
         write = await asyncio.shield(self._settling)
@@ -64,7 +59,7 @@ class JournalledCall:
         try:
             share = await share_of(step, tool, intent.arguments)
         except ToolError as error:
-            if not await self.has_begun():
+            if not await has_begun(step):
                 return intent.model_copy(update={"receipt": error_result(error)})
             share = None  # a deploy has added the quota since, and the call must be settled all the same
         return await settle(step, tool, intent.model_copy(update={"share": share}), claim=True)
@@ -82,10 +77,10 @@ class JournalledCall:
 
         def record(locked: LockedRun) -> bool:
             step.claim(locked)
-            has_begun = step.store.journal.get(locked, step.id) is not None
-            if not has_begun:
+            is_known = step.store.journal.get(locked, step.id) is not None
+            if not is_known:
                 step.store.journal.skip(locked, self._intent, SKIPPED if reported.succeeded else reported)
-            return has_begun
+            return is_known
 
         return await self.result() if await step.save(record) else reported
 
@@ -103,6 +98,11 @@ class JournalledCall:
         return recorded.model_copy(
             update={"result": f"The call took effect. Its result is withheld: {reason}", "is_untrusted": True}
         )
+
+
+async def has_begun(step: Step) -> bool:
+    """Whether an earlier attempt has put the step's call in the journal."""
+    return await in_thread(lambda: step.store.journal.has(step.run.uuid, step.id))
 
 
 async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim: bool) -> Write:

@@ -41,7 +41,8 @@ class QuestionInfo(Frozen):
     id: str
     kind: Literal["ask", "approval"]
     text: str
-    role: str | None = None  # who decides an approval, if not the run's user
+    # Who decides an approval, if not the run's user.
+    role: str | None = Field(default=None, exclude_if=lambda role: role is None)
 
 
 class AwaitedSignal(Frozen):
