@@ -194,6 +194,7 @@ class CheckResult(Frozen):
     question: Question | None = None
     storage: str | None = None
     refusal: Outcome | None = None
+    is_reply_late: bool = False  # a decision or the expiry ended the approval before the user's reply could
 
 
 class StopRequest(Frozen):

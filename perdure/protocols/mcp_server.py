@@ -139,6 +139,8 @@ async def _outcome(run: Run[Any]) -> types.CallToolResult:
         text = f"{info.question.text}\nOnce that is decided, {later}."
     elif info.question:
         text = f"{info.question.text}\nA person must answer: perdure attach {run.id}\nThen {later}."
+    elif info.status == "waiting":
+        text = f"{info.reason}\nOnce that has come, {later}."
     elif info.status == "paused":
         text = f"The run is paused: {info.reason}\nOnce an operator has resumed it, {later}."
     else:

@@ -5,7 +5,7 @@ from pathlib import Path
 import mcp
 from pydantic import BaseModel
 
-from perdure import MCP, Agent, ask_user, node, write_tool
+from perdure import MCP, Agent, WaitFor, ask_user, node, write_tool
 from perdure.protocols.mcp_server import AgentServer
 from perdure.testing import ScriptedModel, call
 
@@ -89,3 +89,10 @@ async def test_the_command_serves_the_app_on_stdio(perdure, tmp_path):
         assert [tool.name for tool in (await other.list_tools()).tools] == ["community_bot", "continue_run"]
         result = await other.call_tool("community_bot", {"input": {"message": "I will kill you"}})
     assert result.structured_content["result"]["categories"] == ["violence"]
+
+
+async def test_a_caller_is_told_that_a_run_waits_for_a_signal(perdure):
+    planter = Agent("planter", strategy=WaitFor(Tree))
+    async with perdure.client(planter) as client, caller(client, planter) as other:
+        result = await other.call_tool("planter", {"input": "hi"})
+    assert result.content[0].text.startswith("It waits for the signal Tree.\nOnce that has come, call")

@@ -23,6 +23,7 @@ from perdure.store.runs import LockedRun
 from perdure.text import printable
 from perdure.threads import in_thread
 
+REPLY = "reply"  # the id of a decision that the user made by replying
 SHORTEST_TIMER = 0.05  # seconds
 ENDINGS: dict[str, EventKind] = {
     "granted": "approval_granted",
@@ -135,7 +136,7 @@ def _decision(step: Step, approval: ApprovalRecord) -> Decision | None:
         return None
     is_yes = approves(answer.text)
     return Decision(
-        id="reply",
+        id=REPLY,
         approved=is_yes,
         by=step.run.user,
         at=answer.at or datetime.now(UTC),

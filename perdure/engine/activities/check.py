@@ -15,6 +15,7 @@ from perdure.agents.middleware import Call
 from perdure.agents.tools import Tool, WriteTool
 from perdure.engine.activities.actions import arguments_text, report_call, screen_questions
 from perdure.engine.activities.approvals import (
+    REPLY,
     as_question,
     edit_note,
     new_approval,
@@ -52,6 +53,9 @@ async def check_call(step: Step) -> CheckResult:
             step, f"A check of {tool.name}", check, tool.timeout, tool.retries
         )
     await (step.save(partial(open_approval, step, opening)) if opening else step.save())
+    has_reply = step.input.answer is not None and step.input.answer.text is not None
+    if has_reply and last and not (last.decision and last.decision.id == REPLY):
+        return result.model_copy(update={"is_reply_late": True})
     return result
 
 
@@ -100,7 +104,7 @@ def _not_granted(step: Step, tool: Tool[..., Any], approval: ApprovalRecord) -> 
     if decision is None:
         return CheckResult(refusal=Outcome(kind="timeout", call=call, text="approval"))
     if decision.by == approval.user:
-        said = decision.reason if decision.id == "reply" else f"No. {decision.reason}".strip()
+        said = decision.reason if decision.id == REPLY else f"No. {decision.reason}".strip()
         return CheckResult(refusal=Outcome(kind="declined", call=call, text=said))
     refusal = f"Not run: an approver ({approval.role or 'an operator'}) refused it."
     if decision.for_customer and decision.reason:

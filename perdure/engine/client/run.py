@@ -318,7 +318,7 @@ class Run(Generic[Out]):
         for_customer: bool = False,
     ) -> None:
         """Refuse an approval, under the rules of `approve`. The call does not run, and the run goes on."""
-        await self._admit_approver(by, steers=bool(reason))
+        await self._admit_approver(by, steers=True)  # as a reply of "no" does
         await decide(
             self.connection,
             self.record,

@@ -163,6 +163,9 @@ class ActionExecutor:
             )
             if action.check:
                 result = await self._activities.call(f"check:{action.name}", input, CheckResult)
+                if result.is_reply_late and answer and answer.text is not None:
+                    self._signals.mark_used(answer.text)
+                    self._signals.add(answer.text, unread=True)
                 if result.refusal:
                     outcome = result.refusal
                     break

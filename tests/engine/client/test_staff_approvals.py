@@ -120,6 +120,34 @@ async def test_of_several_decisions_with_no_worker_one_counts_and_the_others_are
     assert paid == [n for n, error in zip(amounts, told, strict=False) if error is None]
 
 
+async def test_a_reply_that_a_decision_overtakes_shows_as_unread(perdure):
+    agent = Agent("desk", tools=[refunder(paid := [], True)])
+    async with perdure.client(agent, model=[asks(900), "done"], worker=False) as client:
+        async with client.worker():
+            run = await client.start(agent, "go", user="ada")
+            id = (await reaches(run, "waiting")).question.id
+        await run.reply("No, wait.", question_id=id)
+        await run.approve(id, by="olga", operator=True)
+        async with client.worker():
+            info = await run.wait(to_end=True)
+    assert (paid, info.writes[0].approved_by, info.unread) == ([900], "olga", ("No, wait.",))
+
+
+async def test_a_users_refusal_cannot_undo_the_writes_of_a_run_that_an_operator_started(perdure):
+    asked, free = refunder(paid := [], True), refunder(paid, False, name="free")
+    free.undo(lambda: paid.clear())
+
+    @strategy
+    async def both(steps: Steps, text: str) -> str:
+        await steps.call(free, "A1", Decimal(1))
+        return await steps.call(asked, "A1", Decimal(2))
+
+    async with perdure.client(agent := Agent("desk", strategy=both, user_can_undo=False)) as client:
+        run = await client.start(agent, "go", user="ada")
+        await (await client.get(run.id, roles=[])).reject((await pending(client))[0].id, by="ada")
+        assert ((await run.wait(to_end=True)).status, paid) == ("failed", [1])
+
+
 async def test_a_refusal_reaches_the_model_with_its_reason_only_if_that_is_for_the_customer(perdure):
     agent = Agent("desk", tools=[refunder(paid := [])])
     async with perdure.client(agent, model=[asks(900), asks(800), "done"]) as client:
