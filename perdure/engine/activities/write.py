@@ -137,7 +137,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
         return write
     cause, is_temporary = DIED if step.attempt > 1 else "An earlier attempt may have landed.", False
     error: BaseException | None = None
-    if may_call or (tool.recover and write.state in UNSETTLED):
+    if may_call or (tool.recover and write.state in UNSETTLED and made(step, tool, write)):
         function = tool.function if may_call else tool.recover
         mine, call = write, step.host.detach(_call_and_record(step, tool, write, function))
         await asyncio.wait([call], timeout=tool.timeout)
