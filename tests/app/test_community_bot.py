@@ -256,7 +256,7 @@ def test_the_app_imports_no_optional_part():
         "tokenizers",
         "sqlite_vec",
         "huggingface_hub",
-        "jsonschema",
+        "jsonschema_rs",
         "openai",
     }
     code = "import sys, worker, perdure.toolkits.mcp; print(*sys.modules)"

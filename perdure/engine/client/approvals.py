@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.arguments import BadArguments
+from perdure.agents.json_schema import SchemaArguments, without_invalid_keywords
 from perdure.agents.tools import Tool
 from perdure.base_app import BaseApp
 from perdure.engine.client.starting import checked
@@ -205,10 +206,5 @@ def _validate(app: BaseApp, approval: ApprovalRecord, edits: dict[str, JsonValue
         if isinstance(tool, Tool) and tool.arguments.schema == approval.parameters:
             tool.arguments.check(tool.arguments.load(approval.arguments) | edits)
             return
-    from jsonschema import Draft202012Validator
-    from referencing import Registry
-
     schema: dict[str, Any] = {**(approval.parameters or {}), "required": [], "additionalProperties": True}
-    # An empty registry, or a `$ref` in an MCP server's schema could have this fetch any URL.
-    for problem in Draft202012Validator(schema, registry=Registry()).iter_errors(edits):
-        raise BadArguments(preview(f"{problem.json_path.removeprefix('$.')}: {problem.message}"))
+    SchemaArguments(without_invalid_keywords(schema), approval.tool).parse(json.dumps(edits))
