@@ -79,9 +79,13 @@ class _Caller:
         """The undo takes what it names of the write's arguments and result, or else the same arguments."""
         wanted = list(target.function.parameters) if target.function else []
         is_by_name = target.function is not None and set(wanted) <= {*names, "result"}
-        if target.function and not is_by_name and len(wanted) != (len(names) if self.typed else 1):
+        is_misplaced = self.typed and any(
+            name != there and name in (*names, "result") for name, there in zip(wanted, names, strict=False)
+        )
+        fits_by_position = len(wanted) == (len(names) if self.typed else 1) and not is_misplaced
+        if target.function and not is_by_name and not fits_by_position:
             raise DefinitionError(
-                f"{target.name} must take the same arguments as {self.target.name}, "
+                f"{target.name} must take the same arguments as {self.target.name}, in the same order, "
                 f"or some of these by name: {', '.join([*names, 'result'])}."
             )
 

@@ -14,7 +14,7 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import Replayer
 
-from perdure import Agent, Grounded, Middleware, Steps, Untrusted, ask_user, each, strategy
+from perdure import Agent, Grounded, Middleware, Quota, Steps, Untrusted, ask_user, each, strategy
 from perdure.errors import DefinitionError
 from perdure.temporal import PerdurePlugin, activity_tool, tools, workflow_tool
 from perdure.testing import call
@@ -263,3 +263,37 @@ def test_a_definition_describes_its_tool():
 def test_a_wrong_definition_gets_a_clear_error(make, message):
     with pytest.raises(DefinitionError, match=message):
         make()
+
+
+def test_an_undo_is_refused_if_a_parameter_would_get_another_arguments_value():
+    @activity.defn
+    def move(source: str, target: str) -> str: ...
+
+    @activity.defn
+    def recall(result: str, reason: str = "cancelled") -> None: ...
+
+    @activity.defn
+    def move_back(target: str, origin: str) -> None: ...
+
+    @activity.defn
+    def unmove(source: str, destination: str) -> None: ...
+
+    for undo in (recall, move_back):
+        with pytest.raises(DefinitionError, match="in the same order"):
+            activity_tool(move, write=True, undo=undo)
+    assert activity_tool(move, write=True, undo=unmove).reverse
+
+
+async def test_a_rehearsal_and_a_call_over_its_quota_start_nothing(perdure, queue):
+    schema = {"type": "object", "properties": {"cents": {"type": "integer"}}}
+    options = {"task_queue": queue, "description": "Pay.", "schema": schema, "write": True, "timeout": 1}
+    options["quota"] = Quota(5, of="cents", per=60)
+    agent = Agent("a", tools=[activity_tool("Pay", **options), workflow_tool("Wire", **options)])
+    script = [call("Pay", cents=9), call("Wire", cents=9), "Done."]
+    async with perdure.client(agent, model=script * 2) as client:
+        rehearsal = await client.start(agent, "go", rehearse=True)
+        assert [write.state for write in (await reaches(rehearsal, "succeeded")).writes] == ["rehearsed"] * 2
+        await reaches(run := await client.start(agent, "go"), "succeeded")
+        assert ["quota" in result for result in await results(run)] == [True, True]
+        for history in (await rehearsal.workflow.fetch_history(), await run.workflow.fetch_history()):
+            assert queue not in history.to_json()
