@@ -1,11 +1,13 @@
 import socket
 import threading
+from itertools import repeat
 from typing import Annotated
 
 import pytest
 import uvicorn
 import yaml
 from fastapi import FastAPI, Header, HTTPException, Query, Request
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from perdure import Agent, Context, WriteTool, ask_user
@@ -35,6 +37,11 @@ def create(order: Order, idempotency_key: Annotated[str, Header()]):
 @service.post("/form", include_in_schema=False)
 async def form(request: Request):
     return [request.url.query, (await request.body()).decode()]
+
+
+@service.api_route("/endless", methods=["GET", "POST"], include_in_schema=False)
+def endless():
+    return StreamingResponse(repeat(b"x " * 500_000))
 
 
 @service.delete("/orders/all", operation_id="wipe")
@@ -170,3 +177,21 @@ async def test_a_handwritten_3_0_document_has_references_forms_and_a_key_in_the_
     tool.arguments.check({"body": {"tags": None}})
     sent = await tool(Context(), {"ids": [1, 2], "body": {"tags": {"a": "b&c"}}})
     assert sent == ["ids=1%2C2&sig=[sig]", "tags%5Ba%5D=b%26c"]
+
+
+async def test_an_objects_keys_cannot_set_another_query_parameter(address):
+    parameters = [{"name": "amount", "in": "query"}, {"name": "tags", "in": "query", "schema": {}}]
+    paths = {"/form": {"post": {"operationId": "pay", "parameters": parameters}}}
+    api = OpenAPI("s", {"openapi": "3.1.0", "paths": paths}, base_url=address, query={"tenant": "acme"})
+    sent = await api.call(Context(), "pay", amount="5", tags={"colour": "red"})
+    assert sent[0] == "amount=5&colour=red&tenant=acme"
+    for key in ("amount", "Amount", "tenant", "TENANT", "api_key"):
+        with pytest.raises(ToolError, match=f"Not sent: tags cannot have the key '{key}'"):
+            await api.call(Context(), "pay", amount="5", tags={key: "9999"})
+
+
+async def test_an_endless_answer_refuses_a_read_and_leaves_a_write_done(address):
+    api = OpenAPI("s", {"openapi": "3.1.0", "paths": {"/endless": {"get": {}, "post": {}}}}, base_url=address)
+    with pytest.raises(ToolError, match="limit of 10,000,000"):
+        await api.call(Context(), "get_endless")
+    assert "took effect" in await api.call(Context(), "post_endless")

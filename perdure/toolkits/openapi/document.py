@@ -82,6 +82,10 @@ class Document:
     def is_credential(self, name: str) -> bool:
         return name.lower() in (*self._credentials, "cookie") or bool(_SECRET_NAME.search(name))
 
+    def is_set_by_app(self, name: str) -> bool:
+        """In any case, since some servers ignore it."""
+        return name.lower() in self._supplied or self.is_credential(name)
+
     def _add_operations(self, path: str, item: Schema) -> None:
         for method in (method for method in METHODS if method in item):
             name = item[method].get("operationId")
@@ -121,7 +125,7 @@ class Document:
         if location not in ("query", "header"):
             return location != "path"
         is_reserved = location == "header" and name.lower() in _RESERVED_HEADERS
-        return is_reserved or name.lower() in self._supplied or self.is_credential(name)
+        return is_reserved or self.is_set_by_app(name)
 
     def _self_contained(self, schema: Schema) -> Schema:
         """With what it refers to under `$defs`, and without the properties that only a response has."""

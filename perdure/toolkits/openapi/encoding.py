@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -36,8 +36,19 @@ def path_of(
     return path
 
 
-def query_of(operation: Operation, arguments: Mapping[str, Any]) -> list[tuple[str, str]]:
-    return [pair for each, value in _given(operation, arguments, "query") for pair in _pairs(each, value)]
+def query_of(
+    operation: Operation, arguments: Mapping[str, Any], is_reserved: Callable[[str], bool]
+) -> list[tuple[str, str]]:
+    """An object's keys may become parameters. None may stand for another, which an approval may have read."""
+    declared = {each.name.lower(): each for each in operation.parameters.values() if each.location == "query"}
+    pairs = []
+    for each, value in _given(operation, arguments, "query"):
+        for name, text in _pairs(each, value):
+            is_other = name != each.name and declared.get(name.lower(), each) is not each
+            if is_other or is_reserved(name):
+                raise ToolError(f"Not sent: {each.name} cannot have the key {name!r}.")
+            pairs.append((name, text))
+    return pairs
 
 
 def headers_of(operation: Operation, arguments: Mapping[str, Any]) -> dict[str, str]:

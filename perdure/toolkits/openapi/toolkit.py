@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import cache, cached_property
 from http import HTTPStatus
 from pathlib import Path
@@ -31,6 +31,7 @@ Headers = Mapping[str, str] | Callable[[Context[Any]], Mapping[str, str]]
 _READS = ("GET", "HEAD")
 _ATTACHED = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _ERROR_LENGTH = 2000
+_BODY_LIMIT = 10_000_000
 
 
 class OpenAPI(Adapter):
@@ -97,7 +98,8 @@ class OpenAPI(Adapter):
         request = self._request(spec, arguments, own, ctx.idempotency_key)
         try:
             async with httpx.AsyncClient(verify=_tls(), timeout=seconds(self._timeout)) as client:
-                response = await client.send(request)
+                response = await client.send(request, stream=True)
+                body = await _read_body(response)
         except httpx.RequestError as error:
             # Only the kind is named, since the library's message may quote a credential.
             cause = type(error).__name__
@@ -105,11 +107,9 @@ class OpenAPI(Adapter):
             if was_not_sent and self._writes(operation):
                 raise ToolError(f"Not sent: {self.name} could not be reached ({cause}).") from None
             raise ConnectionError(f"{self.name} gave no answer ({cause})") from None
-        return self._result(
-            response,
-            hide(response.text, _secrets(self._document, {**own, **self._query})),
-            self._writes(operation),
-        )
+        text = body.decode(response.encoding or "utf-8", "replace")
+        hidden = hide(text, _secrets(self._document, {**own, **self._query}))
+        return self._result(response, body, hidden, self._writes(operation))
 
     def _rebuild(self) -> None:
         self._tools = None
@@ -137,11 +137,7 @@ class OpenAPI(Adapter):
         self, spec: Operation, arguments: Mapping[str, Any], own: Mapping[str, str], key: str
     ) -> httpx.Request:
         path = encoding.path_of(spec, arguments, self._document.operations.values(), self._slashes)
-        query = [
-            (name, value)
-            for name, value in encoding.query_of(spec, arguments)
-            if name not in self._query and not self._document.is_credential(name)
-        ]
+        query = encoding.query_of(spec, arguments, self._document.is_set_by_app)
         headers = httpx.Headers(encoding.headers_of(spec, arguments))
         headers.update(own)
         if spec.method not in _READS and key:
@@ -153,7 +149,7 @@ class OpenAPI(Adapter):
         except httpx.InvalidURL:
             raise ToolError("Not sent: its URL would be too long, or invalid.") from None
 
-    def _result(self, response: httpx.Response, text: str, is_write: bool) -> Any:
+    def _result(self, response: httpx.Response, body: bytes, text: str, is_write: bool) -> Any:
         status = response.status_code
         if not response.is_success:
             said = f"{self.name} answered {status} {response.reason_phrase}: {text[:_ERROR_LENGTH]}".strip(
@@ -163,9 +159,14 @@ class OpenAPI(Adapter):
             is_moved = status in (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
             is_refusal = response.is_client_error or is_moved or (response.is_redirect and not is_write)
             raise ToolError(said) if is_refusal else RuntimeError(preview(said))
+        if len(body) > _BODY_LIMIT:
+            said = f"{self.name} answered {status}, with a body past the limit of {_BODY_LIMIT:,} bytes."
+            if is_write:
+                return f"The call took effect. {said}"
+            raise ToolError(said)
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type in _ATTACHED and response.content:
-            return Attachment(media_type=media_type, data=base64.b64encode(response.content).decode())
+        if media_type in _ATTACHED and body:
+            return Attachment(media_type=media_type, data=base64.b64encode(body).decode())
         with suppress(ValueError):
             if "json" in media_type:
                 return json.loads(text)
@@ -212,6 +213,17 @@ class OpenAPI(Adapter):
         if not response.is_success:
             raise ValueError(f"its URL answered {response.status_code}")
         return response.text
+
+
+async def _read_body(response: httpx.Response) -> bytes:
+    """Stops once it is past the limit."""
+    body = bytearray()
+    async with aclosing(response):
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > _BODY_LIMIT:
+                break
+    return bytes(body)
 
 
 def _secrets(document: Document, supplied: Mapping[str, str]) -> list[Secret]:
