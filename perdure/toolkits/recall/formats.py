@@ -30,6 +30,7 @@ SUFFIXES = (*TEXT, *DELIMITED, ".xlsx", *CONVERTERS)
 TEXT_LIMIT = 10_000_000  # of a document's text, and of each part of a packed file that is not media
 PACKED_LIMIT = 100_000_000  # of a packed file with its media, both on disk and unpacked
 
+_ROW_SIZE = 20  # what a row counts for by itself, about the bytes of its XML
 _MEDIA = re.compile(r"\.(png|jpe?g|gif|bmp|tiff?|webp|[ew]mf|mp[34]|m4[av]|mov|wav|wmv)$", re.IGNORECASE)
 
 
@@ -118,11 +119,19 @@ def _workbook(data: bytes) -> str:
         import openpyxl  # type: ignore[import-untyped]
     except ImportError:
         raise missing_extra("This format", "documents") from None
-    markdown = ""
+    markdown, size = "", 0
+
+    def cells(values: Iterable[object]) -> list[str]:
+        """A small file can skip a billion rows, or have every cell refer to one long text."""
+        nonlocal size
+        row = ["" if value is None else str(value) for value in values]
+        size += _ROW_SIZE + len(row) + sum(map(len, row))
+        _within(PACKED_LIMIT, size, "With its empty rows and cells, it unpacks to at least")
+        return row
+
     for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
         sheet.reset_dimensions()  # a sheet may claim a million rows
-        rows = (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
-        if table := _table(rows):
+        if table := _table(map(cells, sheet.values)):
             markdown += f"# {sheet.title}\n\n{table}\n\n"
             _within(TEXT_LIMIT, len(markdown), "Its text has at least")
     return markdown

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, zip_longest
+from itertools import chain, pairwise, repeat
 
 from perdure.text import encodable
 
@@ -100,7 +100,7 @@ def _long_row(header: list[str], row: list[str]) -> Iterator[str]:
     """A row that does not fit under its header. Each cell gets its column's name, and each part the first."""
     first, *others = (
         f"{name[:TITLE]}: {piece}" if name else piece
-        for name, cell in zip_longest(header, row, fillvalue="")
+        for name, cell in zip(chain(header, repeat("")), row, strict=False)
         for piece in _cut(cell)
     )
     if len(first) > TITLE or not others:

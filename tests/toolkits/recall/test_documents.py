@@ -11,7 +11,7 @@ import pytest
 
 from perdure import Context
 from perdure.errors import InputError
-from perdure.toolkits.recall import EVERYONE, Recall, ingest, withdraw
+from perdure.toolkits.recall import EVERYONE, Recall, formats, ingest, withdraw
 from tests.toolkits.recall.kit import texts
 from tests.toolkits.services import SharedWords
 
@@ -188,3 +188,15 @@ async def test_memory_does_not_grow_with_the_number_of_files(store, tmp_path):
         tracemalloc.stop()
     assert list(held) == list(range(40))
     assert min(held[n] for n in range(30, 40)) < 500_000  # the files have 1.7 MB
+
+
+def test_a_workbook_that_skips_a_trillion_rows_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "PACKED_LIMIT", 100_000)
+    (book := openpyxl.Workbook()).active["A1"] = 7
+    book.save(plain := tmp_path / "plain.xlsx")
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(far := tmp_path / "far.xlsx", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b'<row r="1"', b'<row r="1000000000000"'))
+    assert "7" in formats.read(plain)
+    with pytest.raises(InputError, match="With its empty rows and cells"):
+        formats.read(far)

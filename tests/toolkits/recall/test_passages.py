@@ -64,3 +64,8 @@ def test_passages_are_short_and_lose_no_letter(parts):
     text = "".join(parts)
     assert all(0 < len(passage) <= SIZE + 4 * (TITLE + 3) for passage in passages(text))
     assert not Counter(filter(str.isalpha, text)) - Counter("".join(passages(text)))
+
+
+def test_short_rows_under_a_very_wide_header_do_not_each_go_through_it():
+    text = "\n".join(["|a" * 30_000, "|---|", *["|x"] * 10_000])
+    assert "".join(passages(text)).count("a: x") == 10_000
