@@ -27,7 +27,8 @@ def add_routes(api: BaseApi) -> None:
         idempotency_key: IdempotencyKey = None,
     ) -> SignalReceipt:
         """Send a signal whose fields are the body. The caller needs a role that the agent names for it."""
-        missing = NotFound(f"There is no run {id!r}.")
+        # One answer for a wrong id, name or role, so that a stranger cannot learn which runs exist.
+        missing = NotFound(f"There is no run {id!r} to which you may send the signal {name!r}.")
         try:
             run = await (await api.client()).get(id)
         except (InputError, UnknownToStore):

@@ -38,12 +38,14 @@ async def test_only_a_holder_of_its_role_sends_a_signal_and_learns_nothing_else(
             return await http.post(f"/runs/{id}/signals/{name}", json=data or {"code": "X"}, headers=headers)
 
         assert (await send(kit.bearer("ada"))).status_code == 403
-        unknown = await send(carrier, id="none")
-        for refused in (
-            await send(kit.bearer("eve")),
-            await send(carrier, "Audit"),
-            await send(carrier, "reply"),
-        ):
+        for sender, name in [
+            (kit.bearer("eve"), "Parcel"),
+            (carrier, "Audit"),
+            (carrier, "reply"),
+            (carrier, "parcel"),
+        ]:
+            refused, unknown = await send(sender, name), await send(sender, name, id="none")
+            assert f"may send the signal '{name}'" in refused.json()["detail"]
             assert (refused.status_code, refused.text) == (404, unknown.text.replace("none", run.id))
         assert (await send(carrier, data={"code": 1})).status_code == 422
         assert (await send(carrier, data={"code": "x" * 1_100_000})).status_code == 413
