@@ -38,7 +38,10 @@ class EventPrinter:
             case "answered" if event.text in self.typed:
                 self.typed.remove(event.text)
             case "node_started":
-                self._head(event)
+                from perdure.agents.handoffs import ROOT
+
+                if event.node != ROOT:  # Perdure's own wrapper, which the user did not write
+                    self._head(event)
             case _ if parts := _line(event):
                 self.end_line()
                 if event.kind in ("model_called", "tool_called", "tool_returned"):

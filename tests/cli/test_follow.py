@@ -258,3 +258,10 @@ def test_the_questions_of_parallel_branches_are_told_apart(cli, id):
     last = max(question["id"] for question in questions)
     assert cli("reply", id, "Cy", "--question", last, input="Ann\nAnn\n").code == 0
     assert cli.show(id)["result"] == ["Ann", "Ann", "Cy"]
+
+
+def test_a_hand_off_is_shown_under_the_agents_own_names(cli):
+    cli.use(Agent("triage", handoffs=[Agent("billing")]), call("hand_off_to_billing"), "It was a hold.")
+    shown = cli("run", "triage", "Why two charges?").out
+    headings = [line for line in shown.splitlines() if line.startswith("▸")]
+    assert (headings[0], headings[-1]) == ("▸ triage", "▸ billing")
