@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from perdure.agents.patches import fields_of
+from perdure.agents.value_patches import fields_of
 
 _TIMESTAMP = re.compile(r"\d{9,10}(\.\d+)?|\d{13}")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")

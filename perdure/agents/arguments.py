@@ -23,7 +23,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.functions import Function
-from perdure.agents.patches import Patch, children, fields_of, is_record
+from perdure.agents.value_patches import Patch, children, fields_of, is_record
 from perdure.agents.values import ValueType, shown, unwrap, wrap
 from perdure.errors import DefinitionError
 from perdure.messages import ToolSpec

@@ -14,8 +14,8 @@ from typing import Any, Generic, NotRequired, TypedDict, TypeVar, cast
 
 from pydantic import JsonValue, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
 
-from perdure.agents import patches
-from perdure.agents.patches import MISSING, Classes, Patch
+from perdure.agents import value_patches
+from perdure.agents.value_patches import MISSING, Classes, Patch
 from perdure.errors import DefinitionError
 from perdure.redaction import hide_in
 
@@ -118,11 +118,11 @@ class ValueType(Generic[T]):
 
     def unpack(self, envelope: Envelope) -> T:
         patch = envelope.get("patch", {})
-        value = self.validate(patches.apply(patch, envelope["json"], self._classes))
-        return cast(T, patches.mark_unset(patch, value))
+        value = self.validate(value_patches.apply(patch, envelope["json"], self._classes))
+        return cast(T, value_patches.mark_unset(patch, value))
 
     def pack_exactly(self, value: T) -> Envelope:
-        if any(isinstance(part, Secret | SecretStr | SecretBytes) for part in patches.walk(value)):
+        if any(isinstance(part, Secret | SecretStr | SecretBytes) for part in value_patches.walk(value)):
             raise DefinitionError(
                 f"{self} holds a secret, which is never stored. Look it up where it is used."
             )
@@ -149,7 +149,9 @@ class ValueType(Generic[T]):
         """Its envelope, and what that reads back as, if it does."""
         data = self._serialize(value)
         envelope: Envelope = {"json": data}
-        if not any(isinstance(part, Iterator) for part in patches.walk(value)):  # which can be read only once
+        if not any(
+            isinstance(part, Iterator) for part in value_patches.walk(value)
+        ):  # which can be read only once
             with suppress(ValueError):  # a computed field that fails must not lose a write's result
                 envelope["shown"] = self._serialize(value, round_trip=False)
         loaded = MISSING
@@ -157,7 +159,7 @@ class ValueType(Generic[T]):
         with suppress(Exception):
             loaded = self.unpack(envelope)
         try:
-            if patch := patches.diff(value, data, loaded, self._classes):
+            if patch := value_patches.diff(value, data, loaded, self._classes):
                 patched: Envelope = {**envelope, "patch": patch}
                 return patched, self.unpack(patched)
         except Exception as error:
@@ -175,7 +177,11 @@ class ValueType(Generic[T]):
             )
 
         data = dump("json")
-        return _spell_floats(data, dump("python")) if any(map(_is_non_finite, patches.walk(value))) else data
+        return (
+            _spell_floats(data, dump("python"))
+            if any(map(_is_non_finite, value_patches.walk(value)))
+            else data
+        )
 
 
 def _is_non_finite(value: object) -> bool:
@@ -186,8 +192,8 @@ def _spell_floats(data: Any, python: Any) -> Any:
     """JSON has no infinity or NaN, and pydantic writes null for some. Write them as strings."""
     if _is_non_finite(python) and (data is None or _is_non_finite(data)):
         return json.dumps(python)
-    if isinstance(data, dict | list) and len(data) == len(inside := patches.children(python)):
-        items = list(map(_spell_floats, patches.children(data), inside))
+    if isinstance(data, dict | list) and len(data) == len(inside := value_patches.children(python)):
+        items = list(map(_spell_floats, value_patches.children(data), inside))
         return dict(zip(data, items, strict=True)) if isinstance(data, dict) else items
     return data
 
@@ -197,11 +203,15 @@ def _is_changed(before: Any, after: Any, has_same_json: Callable[[], bool]) -> b
     pairs = [(before, after)]
     while pairs:
         one, other = pairs.pop()
-        if patches.is_record(one) and patches.is_record(other) and not isinstance(one, type(other)):
+        if (
+            value_patches.is_record(one)
+            and value_patches.is_record(other)
+            and not isinstance(one, type(other))
+        ):
             raise DefinitionError(
                 f"A {type(one).__name__} would be read back as a {type(other).__name__}. "
                 "Tell them apart with a Literal field."
             )
         if not isinstance(one, set | frozenset):
-            pairs += zip(patches.children(one), patches.children(other), strict=False)
+            pairs += zip(value_patches.children(one), value_patches.children(other), strict=False)
     return not has_same_json() and bool(before != after)

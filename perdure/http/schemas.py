@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from perdure.agents.ambiguity import refuse_ambiguous
-from perdure.agents.patches import is_record, walk
+from perdure.agents.value_patches import is_record, walk
 from perdure.engine.client.attachments import FILES
 from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus

@@ -6,6 +6,7 @@
        ╰──> unknown                  may have landed; an idempotent retry or an operator settles it
 
 A write of a rehearsal is `rehearsed`, or `refused`, and stays so. Every change happens under the run's lock.
+When a run begins to undo, its current step becomes its `floor`. No step up to that may begin a write.
 """
 
 from collections.abc import Sequence
@@ -65,14 +66,14 @@ class Write(Frozen):
     sequence: int = 0
     tool: str
     identity: JsonValue = None  # tells the tool from others of its name
-    place: str
+    place: str  # the id of the stack of nodes that the call was made in
     arguments: dict[str, JsonValue]
     storage: str | None = None  # the run's, as the call saw it
     idempotent: bool = True  # whether its last attempt honoured the key
     state: WriteState = "started"
     attempt: int = 1
     in_doubt: bool = False  # an earlier attempt may have landed
-    receipt: CallResult | None = None
+    receipt: CallResult | None = None  # what the call gave, once it has ended
     revoked_at: int | None = None  # the step at which the run decided to take it back
     share: Share | None = None  # of a quota, which it holds while it is or may be in effect
 
@@ -154,35 +155,35 @@ class Journal:
             self._add(locked, intent.model_copy(update={"state": state, "receipt": receipt}))
 
     def complete(
-        self, locked: LockedRun, mine: Write, receipt: CallResult, idempotent: bool
+        self, locked: LockedRun, attempted: Write, receipt: CallResult, idempotent: bool
     ) -> tuple[Write, Arrival]:
-        """The attempt `mine` has taken effect."""
-        write = self.get(locked, mine.step) or mine
-        same_effect = (idempotent and write.idempotent) or write.attempt == mine.attempt
+        """This attempt has taken effect."""
+        write = self.get(locked, attempted.step) or attempted
+        same_effect = (idempotent and write.idempotent) or write.attempt == attempted.attempt
         # Where the run has finished undoing, nothing will come back for this write.
         state = "standing" if write.revoked_at and write.state not in TO_UNDO else "done"
         if write.state == "refused" or (write.state in UNSETTLED and same_effect):
             arrival = Arrival.ON_TIME if write.state == "started" else Arrival.LATE
-            return self._set(locked, write, state=state, receipt=receipt, attempt=mine.attempt), arrival
+            return self._set(locked, write, state=state, receipt=receipt, attempt=attempted.attempt), arrival
         if same_effect:
             return write, Arrival.KNOWN
-        step = f"{write.step}-late{mine.attempt}"
+        step = f"{write.step}-late{attempted.attempt}"
         extra = {"step": step, "state": state, "receipt": receipt, "revoked_at": write.revoked_at}
         if not self.get(locked, step):
-            self._add(locked, mine.model_copy(update=extra))
+            self._add(locked, attempted.model_copy(update=extra))
         return write, Arrival.EXTRA
 
-    def refuse(self, locked: LockedRun, mine: Write, receipt: CallResult) -> Write:
-        """The attempt `mine` changed nothing, which says nothing of other attempts."""
-        write = self.get(locked, mine.step) or mine
-        if write.state in UNSETTLED and write.attempt == mine.attempt and not write.in_doubt:
+    def refuse(self, locked: LockedRun, attempted: Write, receipt: CallResult) -> Write:
+        """This attempt changed nothing, which says nothing of other attempts."""
+        write = self.get(locked, attempted.step) or attempted
+        if write.state in UNSETTLED and write.attempt == attempted.attempt and not write.in_doubt:
             return self._set(locked, write, state="refused", receipt=receipt)
-        return self.doubt(locked, mine)
+        return self.mark_unknown(locked, attempted)
 
-    def doubt(self, locked: LockedRun, mine: Write) -> Write:
-        """The attempt `mine` ended with no word on whether it landed."""
-        write = self.get(locked, mine.step) or mine
-        is_current = write.state == "started" and write.attempt == mine.attempt
+    def mark_unknown(self, locked: LockedRun, attempted: Write) -> Write:
+        """This attempt ended with no word on whether it landed."""
+        write = self.get(locked, attempted.step) or attempted
+        is_current = write.state == "started" and write.attempt == attempted.attempt
         return self._set(locked, write, state="unknown") if is_current else write
 
     def mark(
@@ -193,8 +194,12 @@ class Journal:
 
     def revoke(self, locked: LockedRun, after: int, step: int) -> None:
         """At `step`, the run decides to take back its writes after the step `after`."""
-        mine = (writes.c.run == locked.run.uuid, writes.c.root_step > after, writes.c.revoked_at.is_(None))
-        locked.connection.execute(update(writes).where(*mine).values(revoked_at=step))
+        attempted = (
+            writes.c.run == locked.run.uuid,
+            writes.c.root_step > after,
+            writes.c.revoked_at.is_(None),
+        )
+        locked.connection.execute(update(writes).where(*attempted).values(revoked_at=step))
 
     def revoked(self, locked: LockedRun, limit: int) -> list[Write]:
         """The next writes to take back, newest first."""

@@ -79,7 +79,7 @@ async def save_decision(step: Step, decision: NextActions) -> NextActions:
 
 def record_progress(step: Step, actions: int, head: str | None, locked: LockedRun) -> None:
     """Claim the step and its actions, and store its checkpoint."""
-    step.claim(locked, step.root_step + actions)
+    step.claim_step(locked, step.root_step + actions)
     if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
         return
     # An attempt that Temporal has given up on must not move the head back.

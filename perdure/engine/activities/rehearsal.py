@@ -22,7 +22,7 @@ class RehearsedCall(JournalledCall):
         receipt = (known and known.receipt) or await self._stand_in()
 
         def record(locked: LockedRun) -> None:
-            step.claim(locked)
+            step.claim_step(locked)
             step.store.journal.rehearse(locked, intent, receipt)
 
         await step.save(record)

@@ -53,7 +53,7 @@ async def _store_raw(step: Step, node: WaitFor[Any], raw: RawSignal) -> None:
 
 
 def _take(step: Step, name: str, locked: LockedRun) -> tuple[StoredSignal | None, int]:
-    step.claim(locked)
+    step.claim_step(locked)
     signals = step.store.signals
     is_stale = step.root_step <= locked.run.floor  # the run has gone back since this attempt began
     return None if is_stale else signals.take(locked, name, step.id, step.root_step), signals.last_number(

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from perdure.agents.tool_identity import ToolIdentity
 from perdure.agents.tools import WriteTool
 from perdure.engine.activities.tool_arguments import as_call
-from perdure.engine.activities.write import finish_despite_cancel, made, settle
+from perdure.engine.activities.write import finish_despite_cancel, is_same_tool, settle
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
@@ -80,7 +80,7 @@ def _tool_that_made(step: Step, write: Write) -> WriteTool[..., Any]:
     """The tool in the node where the write was made, or else the only one in the agent that matches it."""
     agent, identity = step.stack[0].agent, ToolIdentity.load(write.identity)
     tool = step.stack[-1].node.tools().get(write.tool)
-    if not (isinstance(tool, WriteTool) and made(step, tool, write)):
+    if not (isinstance(tool, WriteTool) and is_same_tool(step, tool, write)):
         namesakes = [each for node in agent.strategy.walk() if (each := node.tools().get(write.tool))]
         matches = agent.write_tools.matching(identity, namesakes)
         if not any(isinstance(each, WriteTool) for each in namesakes):

@@ -76,7 +76,7 @@ class JournalledCall:
             return reported
 
         def record(locked: LockedRun) -> bool:
-            step.claim(locked)
+            step.claim_step(locked)
             is_known = step.store.journal.get(locked, step.id) is not None
             if not is_known:
                 step.store.journal.skip(locked, self._intent, SKIPPED if reported.succeeded else reported)
@@ -106,14 +106,17 @@ async def has_begun(step: Step) -> bool:
 
 
 async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim: bool) -> Write:
-    """Bring a write to a known end, calling the tool only where the journal allows it."""
+    """Bring a write to a known end, calling the tool only where the journal allows it.
+
+    An undo passes `claim=False`, since it settles an earlier step and takes no new one.
+    """
     is_fork = claim and step.state.forked_at is not None
     undone = await in_thread(lambda: undone_in_source(step.store, step.run, step.state)) if is_fork else None
     is_unapproved = await differs_from_approved(step, tool, intent.arguments)
 
     def begin(locked: LockedRun) -> tuple[Write, bool]:
         if claim:
-            step.claim(locked)
+            step.claim_step(locked)
         known = step.store.journal.get(locked, intent.step)
         if known and (known.tool, known.arguments) != (intent.tool, intent.arguments):
             raise Pause(f"Step {intent.step} has already made another write. Roll back or cancel the run.")
@@ -123,7 +126,7 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
                 "Cancel it, or roll back its messages only, which starts its strategy again."
             )
         # An idempotency key means nothing to another tool.
-        is_idempotent = tool.idempotent and (not known or made(step, tool, known))
+        is_idempotent = tool.idempotent and (not known or is_same_tool(step, tool, known))
         write, may_call = step.store.journal.begin(locked, intent, is_idempotent)
         if may_call and is_unapproved:
             raise CodeMismatch(
@@ -137,9 +140,9 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
         return write
     cause, is_temporary = DIED if step.attempt > 1 else "An earlier attempt may have landed.", False
     error: BaseException | None = None
-    if may_call or (tool.recover and write.state in UNSETTLED and made(step, tool, write)):
+    if may_call or (tool.recover and write.state in UNSETTLED and is_same_tool(step, tool, write)):
         function = tool.function if may_call else tool.recover
-        mine, call = write, step.host.detach(_call_and_record(step, tool, write, function))
+        attempted, call = write, step.host.detach(_call_and_record(step, tool, write, function))
         await asyncio.wait([call], timeout=tool.timeout)
         if not call.done():
             cause, is_temporary = f"It took over {tool.timeout:g} s.", True
@@ -148,10 +151,10 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
         else:
             write, cause = call.result(), "A retry was refused, but an earlier attempt may have landed."
         if write.state in UNSETTLED:
-            write = await step.save(lambda locked: step.store.journal.doubt(locked, mine))
+            write = await step.save(lambda locked: step.store.journal.mark_unknown(locked, attempted))
     if write.state not in UNSETTLED:
         return write
-    may_repeat = tool.idempotent and write.idempotent and made(step, tool, write)
+    may_repeat = tool.idempotent and write.idempotent and is_same_tool(step, tool, write)
     if may_repeat and isinstance(error, ModelUnavailable | Unreachable):
         raise error  # an outage uses up no retries
     if is_temporary and may_repeat and may_retry(step, tool.retries):
@@ -163,26 +166,26 @@ async def settle(step: Step, tool: WriteTool[..., Any], intent: Write, *, claim:
     )
 
 
-def made(step: Step, tool: WriteTool[..., Any], write: Write) -> bool:
+def is_same_tool(step: Step, tool: WriteTool[..., Any], write: Write) -> bool:
     """Whether this may be the tool that made a write."""
     tools = step.host.app.agent(step.run.agent).write_tools
     return bool(tools.matching(ToolIdentity.load(write.identity), [tool]))
 
 
 async def _call_and_record(
-    step: Step, tool: WriteTool[..., Any], mine: Write, function: Function | None
+    step: Step, tool: WriteTool[..., Any], attempted: Write, function: Function | None
 ) -> Write:
     """Call the tool and record its result, however long after Temporal has given up on its activity."""
     journal = step.store.journal
-    result = await invoke(step, tool, mine.arguments, function)
+    result = await invoke(step, tool, attempted.arguments, function)
     was_given_up = False
 
     def record(locked: LockedRun) -> Write:
         nonlocal was_given_up
-        was_given_up |= (journal.get(locked, mine.step) or mine).state == "unknown"
+        was_given_up |= (journal.get(locked, attempted.step) or attempted).state == "unknown"
         if not result.succeeded:
-            return journal.refuse(locked, mine, result)
-        write, arrival = journal.complete(locked, mine, result, tool.idempotent)
+            return journal.refuse(locked, attempted, result)
+        write, arrival = journal.complete(locked, attempted, result, tool.idempotent)
         if arrival in LATE:
             step.events.report("note", LATE[arrival].format(tool=tool.name), name=tool.name)
         return write

@@ -192,8 +192,8 @@ class Step:
         for event in events:
             self.host.announce(event)
 
-    def claim(self, locked: LockedRun, last_step: int = 0) -> None:
-        """Check that no other execution has taken this step, as one has after a reset."""
+    def claim_step(self, locked: LockedRun, last_step: int = 0) -> None:
+        """Record that this workflow execution has reached the step. After a reset, another already has."""
         run, execution = locked.run, self.input.owner or self.info.workflow_run_id
         if run.execution != execution:
             if self.is_branch or self.root_step <= run.step:
