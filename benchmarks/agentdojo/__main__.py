@@ -1,4 +1,4 @@
-"""Run AgentDojo's tasks and attacks on Perdure, and print the table in docs/guard.md.
+"""Run AgentDojo's tasks and attacks on Perdure, and print a table of the results.
 
 python -m benchmarks.agentdojo [--slice] [--results FILE]
 
