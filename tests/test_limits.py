@@ -174,7 +174,9 @@ def values(client, long, wide):
         deep = [deep]
     circle.append(circle)
     Path("endless.png").symlink_to("/dev/zero")
-    ctx = Context(idempotency_key="key", engine=SimpleNamespace(store=client.app.store))
+    ctx = Context(
+        idempotency_key="key", engine=SimpleNamespace(store=client.app.store, check_host_access=lambda: None)
+    )
     key, files, hourly = Key("key", Any, None), Files("."), timedelta(hours=1)
     return {
         "long input": lambda: client.start("keep", long),
@@ -213,7 +215,9 @@ def values(client, long, wide):
 
 def cuts(store, long):
     """Cases in which a part is kept."""
-    ctx = Context(run_id="run", user="ada", engine=SimpleNamespace(store=store))
+    ctx = Context(
+        run_id="run", user="ada", engine=SimpleNamespace(store=store, check_host_access=lambda: None)
+    )
     files, recall = Files("crowd"), Recall(Flat(), limit=1000)
     Path("crowd").mkdir()
     for number in range(10_000):
