@@ -17,7 +17,7 @@ from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller
 from perdure.http.runs import Name
 from perdure.http.schemas import Body, RunView, Wait
-from perdure.store.approvals import Approver
+from perdure.store.approvals import CURSOR, Approver
 
 FOR_STAFF = {"id", "agent", "user", "created_at", "status"}
 BLANK = {"session": None, "reason": None, "result": None, "question": None, "questions": (), "unread": ()}
@@ -44,7 +44,7 @@ def add_routes(api: BaseApi) -> None:
         role: Name = None,
         user: Name = None,
         after: Annotated[
-            str | None, Query(description="The cursor of the previous page's last approval.")
+            str | None, Query(pattern=CURSOR, description="The cursor of the previous page's last approval.")
         ] = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
     ) -> list[ApprovalInfo]:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
-from pydantic import AwareDatetime, StringConstraints
+from pydantic import AwareDatetime, BeforeValidator, StringConstraints
 
 from perdure.engine.client.starting import NAME_LIMIT
 from perdure.engine.client.status import only_question, open_question
@@ -14,7 +14,17 @@ from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey, takes_attachments
 from perdure.http.schemas import Reply, RunView, Wait
 from perdure.store.journal import WriteState
+from perdure.store.runs import CURSOR
 
+
+def _not_a_number(text: str) -> str:
+    """Pydantic would read 20260314 as seconds since 1970."""
+    if "-" not in text[1:]:
+        raise ValueError("give a time such as 2026-03-14T09:00:00Z")
+    return text
+
+
+Time = Annotated[AwareDatetime, BeforeValidator(_not_a_number)]
 Pair = Annotated[str, StringConstraints(pattern="=")]
 Name = Annotated[str | None, Query(max_length=NAME_LIMIT, pattern=r"^[^\x00]*$")]
 
@@ -29,9 +39,11 @@ def add_routes(api: BaseApi) -> None:
         user: Name = None,
         meta: Annotated[tuple[Pair, ...], Query(description="KEY=VALUE. For operators.")] = (),
         write_state: Annotated[WriteState | None, Query(description="For operators.")] = None,
-        since: AwareDatetime | None = None,
-        until: AwareDatetime | None = None,
-        after: Annotated[str | None, Query(description="The cursor of the previous page's last run.")] = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        after: Annotated[
+            str | None, Query(pattern=CURSOR, description="That of the previous page's last run.")
+        ] = None,
         retrying: bool = False,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
     ) -> list[RunView[Any]]:

@@ -11,6 +11,7 @@ from pydantic import (
     ModelWrapValidatorHandler,
     StrictBool,
     StringConstraints,
+    WithJsonSchema,
     field_serializer,
     model_validator,
 )
@@ -18,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from perdure.agents.ambiguity import refuse_ambiguous
 from perdure.agents.value_patches import is_record, walk
-from perdure.engine.client.attachments import FILES
+from perdure.engine.client.attachments import FILES, MEDIA_TYPE, NAME_LIMIT
 from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
@@ -44,8 +45,20 @@ class Body(BaseModel):
         return valid
 
 
+_BASE64 = "^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)$"
+# The client makes these checks, and its messages say more than a pattern's would.
+_ATTACHMENT = {
+    "type": "object",
+    "properties": {
+        "media_type": {"type": "string", "pattern": f"^({MEDIA_TYPE.pattern})$"},
+        "data": {"type": "string", "pattern": _BASE64},
+        "name": {"type": "string", "maxLength": NAME_LIMIT},
+    },
+    "required": ["media_type", "data"],
+}
 Attachments = Annotated[
-    tuple[Attachment, ...], Field(description=f"At most {FILES} files, of {ATTACHMENT_LIMIT:,} bytes in all.")
+    tuple[Annotated[Attachment, WithJsonSchema(_ATTACHMENT)], ...],
+    Field(description=f"At most {ATTACHMENT_LIMIT:,} bytes in all.", json_schema_extra={"maxItems": FILES}),
 ]
 
 

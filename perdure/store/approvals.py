@@ -3,6 +3,7 @@
 An approval ends once, under its run's lock. So of two decisions, or a decision and an expiry, one counts.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -161,6 +162,7 @@ class Approvals:
         return [_record(dict(row)) for row in locked.connection.execute(query).mappings()]
 
 
+CURSOR = r"^([0-9]{1,10}\.[0-9]{1,9})_([0-9a-f]{32})_([a-z0-9.-]{1,200})$"
 _COLUMNS = {column.name for column in approvals.c} - {"body"}
 _ARGUMENTS = {"arguments", "shown", "final"}  # JSON already
 
@@ -175,8 +177,6 @@ def _record(row: dict[str, Any]) -> ApprovalRecord:
 
 
 def _read_cursor(cursor: str) -> tuple[datetime, str, str]:
-    try:
-        at, run, id = cursor.split("_") if cursor.isprintable() else []
-        return datetime.fromtimestamp(float(at), UTC), run, id
-    except (ValueError, OverflowError, OSError):
-        raise InputError("`after` must be the `cursor` of an approval.") from None
+    if not (parts := re.fullmatch(CURSOR, cursor)):
+        raise InputError("`after` must be the `cursor` of an approval.")
+    return datetime.fromtimestamp(float(parts[1]), UTC), parts[2], parts[3]

@@ -55,7 +55,8 @@ def test_a_graph_cycles_through_typed_nodes_that_share_one_conversation(perdure)
     model = script()
     assert perdure.run(writing(), "owls", model) == Draft(text="Owls hunt.")
     tasks = [m.text for m in model.requests[-1].messages if getattr(m, "kind", "") == "task"]
-    assert tasks == ["Write: owls", "Review: Owls.", "Write: more", "Review: Owls hunt."]
+    writes = "\n\nThe run's journal has no writes: no tool has changed anything."
+    assert tasks == ["Write: owls", f"Review: Owls.{writes}", "Write: more", f"Review: Owls hunt.{writes}"]
     assert [r.params.temperature for r in model.requests] == [0.9, 0.9, None, 0.9, None]
     assert {request.instructions for request in model.requests} == {"Be brief."}
 

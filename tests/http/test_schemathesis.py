@@ -20,6 +20,7 @@ values = {ids}
 
 [parameters]
 "path.id" = {{ dictionary = "runs", probability = 0.8 }}
+"query.meta" = "tenant=acme"  # no pattern can say that a value is printable
 """
 
 
