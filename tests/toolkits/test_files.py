@@ -37,7 +37,7 @@ def step(store):
     UnitOfWork(store, id).create(
         RunRecord(uuid=id, id=id, agent="a", user=id, input="", created_at=datetime.now(UTC))
     )
-    engine = SimpleNamespace(store=store)
+    engine = SimpleNamespace(store=store, check_host_access=lambda: None)
     return lambda: Context(user=id, run_id=id, idempotency_key=f"{id}-{next(KEYS)}", engine=engine)
 
 

@@ -29,8 +29,9 @@ async def compress(step: Step, method: Compression, model: str | Model) -> None:
     writer = await in_thread(lambda: step.host.app.model(method.model or model, step.run.model))
     if writer.notice:
         step.events.notice(writer.notice)
-    # A retry of this activity pays for no piece twice, while a resume asks anew.
-    scope = f"{writer.name}/{step.info.workflow_run_id}/{step.info.activity_id}"
+    # A retry of this step pays for no piece twice, while a resume asks anew.
+    pauses = await in_thread(lambda: step.store.events.latest(step.run.uuid, "paused"))
+    scope = f"{writer.name}/{step.ctx.idempotency_key}/{pauses[0].number if pauses else 0}"
     writer = ChainedModel(step, writer, inner=[ResponseCache(step.store.database, RETRIES_LAST, scope)])
     after = await method.compress(before, writer, await in_thread(lambda: _writes(step)))
     step.update(head=step.work.append(step.state.head, Recap(messages=tuple(after))))

@@ -153,14 +153,17 @@ async def test_a_question_keeps_its_deadline(perdure):
         run = await client.start(agent, ["Anyone?"])
         await reaches(run, "waiting")
         await make_continue(run, 2)
-        await reaches(run, "waiting")
-        events = [event for history in await family(run) for event in history.events]
+
+        async def timers_of_three_executions():
+            events = [event for history in await family(run) for event in history.events]
+            started = [(e.event_time, e.timer_started_event_attributes.start_to_fire_timeout) for e in events]
+            found = [
+                (at.ToMilliseconds(), left.ToMilliseconds()) for at, left in started if left.seconds > 3000
+            ]
+            return len(found) >= 3 and sorted(found)
+
+        timers = await eventually(timers_of_three_executions)
         await run.workflow.terminate()
-    timers = [(e.event_time, e.timer_started_event_attributes.start_to_fire_timeout) for e in events]
-    timers = sorted(
-        (at.ToMilliseconds(), left.ToMilliseconds()) for at, left in timers if left.seconds > 3000
-    )
-    assert len(timers) >= 3
     for at, left in timers[1:]:  # each timer is shorter by at least the time between the executions before it
         assert left <= 3_600_000 - (max(before for before, _ in timers if before < at) - timers[0][0])
         assert left < 3_600_000
