@@ -71,7 +71,7 @@ def test_a_share_is_held_while_its_write_may_be_in_effect(store, new_run):
     assert (
         is_full() and begin(store, new_run(user="bob"), 100) and begin(store, new_run(), 100, quota="other")
     )
-    change(journal.doubt, write)
+    change(journal.mark_unknown, write)
     assert is_full()
     assert begin(store, run, 100)  # an idempotent retry needs no second share
     change(journal.mark, write, "refused")  # an operator says that it did not land

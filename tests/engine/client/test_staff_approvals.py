@@ -310,7 +310,7 @@ async def test_a_decision_may_precede_its_wait_and_a_toolkits_edit_is_checked_tw
         result = await check(step)
         if result.question:
             run = await client.get(step.run.id)
-            with pytest.raises(InputError, match="amount: 'lots' is not of type"):
+            with pytest.raises(InputError, match='amount: "lots" is not of type'):
                 await run.approve(result.question.id, **KIM, arguments={"amount": "lots"})
             await run.approve(result.question.id, **KIM, arguments={"amount": edits.pop(0)})
         return result
