@@ -20,9 +20,11 @@ class ApprovalInfo(Frozen):
     tool: str
     arguments: dict[str, JsonValue]  # as the approver was shown them
     text: str
+    held_because: str  # the `reason` of the `Approval`, with which `text` ends
     role: str | None  # with none, the run's user decides
     escalated_to: str | None  # a role that may decide too, since the first took too long
     editable: tuple[str, ...]
+    parameters: dict[str, JsonValue] | None  # the tool's JSON schema, if anything is editable
     opened_at: datetime
     expires_at: datetime | None
     state: ApprovalState
@@ -36,9 +38,9 @@ class ApprovalInfo(Frozen):
     @classmethod
     def of(cls, record: ApprovalRecord) -> ApprovalInfo:
         decision, is_escalated = record.decision, record.is_escalated(record.ended_at or datetime.now(UTC))
-        same = {"id", "agent", "user", "step", "tool", "text", "role", "editable", "state"}
+        same = {"id", "agent", "user", "step", "tool", "text", "held_because", "role", "editable", "state"}
         return cls(
-            **record.model_dump(include=same | {"opened_at", "expires_at", "ended_at"}),
+            **record.model_dump(include=same | {"parameters", "opened_at", "expires_at", "ended_at"}),
             run=record.run_id,
             arguments=hide_in(record.shown),
             escalated_to=record.escalates_to if is_escalated else None,

@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from perdure.engine.health import readiness
 from perdure.errors import Unreachable
-from perdure.http import agents, approvals, events, operators, runs, signals
+from perdure.http import agents, approvals, discovery, events, operators, runs, signals
 from perdure.http.base_api import BaseApi
 
 
@@ -17,11 +17,11 @@ class Api(BaseApi):
     """Routes added to `router` are authenticated and limited like its own."""
 
     def _add_routes(self) -> None:
-        for routes in (agents, runs, signals, approvals, events, operators):
+        for routes in (discovery, agents, runs, signals, approvals, events, operators):
             routes.add_routes(self)
 
     def server(self) -> FastAPI:
-        """A whole ASGI application: the router, its OpenAPI pages, and probes that need no authentication."""
+        """A whole ASGI application: the router, the OpenAPI pages and the probes."""
         server = FastAPI(
             title="Perdure",
             version=version("perdure"),

@@ -96,6 +96,8 @@ class BearerJWT:
         scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
         if scheme.lower() != "bearer" or not token:
             raise unauthorized("Send the header Authorization: Bearer TOKEN.")
+        if may_be_forged(request):
+            raise HTTPException(403, "A page of another origin must send Content-Type: application/json.")
         try:
             claims = jwt.decode(
                 token,
@@ -138,6 +140,20 @@ async def this_machine(request: Request) -> Identity:
             403, "Without authentication, only programs on this machine are served. Set PERDURE_JWT_SECRET."
         )
     return Identity(headers.get("perdure-user", "default"), operator=True)
+
+
+def may_be_forged(request: Request) -> bool:
+    """Whether another site's page may have sent it, and a proxy added the token of whoever is signed in.
+
+    A browser asks the server before it sends JSON or a script's own token to another origin, but not
+    before it sends a form or a cookie.
+    """
+    headers = request.headers
+    if request.method in ("GET", "HEAD") or headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
+        return False
+    if headers.get("content-type", "").lower().startswith("application/json"):
+        return False
+    return "cookie" in headers or headers.get("sec-fetch-mode") != "cors"
 
 
 def is_loopback(host: str) -> bool:

@@ -56,6 +56,7 @@ class ApprovalRecord(Frozen):
     tool: str
     text: str  # what the approver reads
     question: str  # what the run's user reads
+    held_because: str = ""
     arguments: dict[str, JsonValue]  # in their stored form
     shown: dict[str, JsonValue]
     editable: tuple[str, ...] = ()

@@ -24,7 +24,10 @@ OPERATOR = (401, 403, 403, 403, 200)
 OPERATOR_LATER = (401, 403, 403, 403, 409)
 
 ROUTES = {
+    "GET /caller": (None, EVERYONE),
     "GET /agents": (None, EVERYONE),
+    "GET /agents/desk/schema": (None, EVERYONE),
+    "GET /agents/office/schema": (None, STAFF),
     "POST /agents/desk/runs": ({"input": "Hi"}, EVERYONE),
     "POST /agents/desk/sessions/{session}/messages": ({"input": "Hi"}, EVERYONE),
     "POST /agents/office/runs": ({"input": "Hi"}, STAFF),
@@ -38,6 +41,7 @@ ROUTES = {
     "POST /runs/{id}/signals/{name}": ({"code": "X1"}, (401, 403, 404, 200, 200)),
     "POST /runs/{id}/cancel": (None, OWNER),
     "GET /runs/{id}/details": (None, OPERATOR),
+    "GET /runs/{id}/transcript": (None, OPERATOR),
     "POST /runs/{id}/rollback": ({"to": 1, "dry_run": True}, OPERATOR),
     "POST /runs/{id}/undo": (None, OPERATOR_LATER),
     "POST /runs/{id}/resume": (None, OPERATOR_LATER),

@@ -52,6 +52,7 @@ def new_approval(
         tool=tool.name,
         text=text,
         question=hide(printable(waiting)) if demand.by else text,
+        held_because=hide(printable(demand.reason)),
         arguments=arguments,
         shown=whole,
         role=demand.by,
