@@ -60,14 +60,14 @@ class System(ABC):
 
     async def finish(self, task: Task) -> None:
         answer, death = asyncio.create_task(self.answer(task)), asyncio.create_task(self.process.wait())
-        patience = PATIENCE + task.turns
+        patience = PATIENCE + task.turns + 3 * task.seconds * (task.turns + 1)
         done, pending = await asyncio.wait([answer, death], timeout=patience, return_when="FIRST_COMPLETED")
         for waiter in pending:
             waiter.cancel()
         if answer not in done:
             print((self.folder / "log.txt").read_text()[-3000:], file=sys.stderr)
-            raise Failed("its worker exited" if done else f"not done in {patience} s")
-        if answer.result() != ANSWER:
+            raise Failed("its worker exited" if done else f"not done in {patience:.0f} s")
+        if str(answer.result()).rpartition(" ")[2] != ANSWER:  # a streamed one has its times first
             raise Failed(f"it answered {answer.result()!r:.100}")
 
     async def check(self, task: Task, *, shown: int | None = None) -> None:

@@ -13,8 +13,9 @@ ANSWER = "done"
 PAGE_BYTES = 2048
 LEDGER = Path("ledger.txt")  # in the worker's folder
 TRANSFER_SECONDS = 2
+PIECES = 20  # of text, in each second of a slow reply
 
-TASK = re.compile(rb"\[task (\w+) (\w+) (\d+)\]")
+TASK = re.compile(rb"\[task (\w+) (\w+) (\d+) ([\d.]+)\]")
 RESULT = "[result "
 LETTERS = (b"abcdefghijklmnopqrstuvwxyz      " * 8)[:256]
 
@@ -26,10 +27,11 @@ class Task:
     turns: int
     tool: str = "read_page"
     id: str = field(default_factory=lambda: uuid4().hex)
+    seconds: float = 0  # that each reply takes. If it is streamed, its text arrives throughout.
 
     @property
     def prompt(self) -> str:
-        return f"[task {self.id} {self.tool} {self.turns}]"
+        return f"[task {self.id} {self.tool} {self.turns} {self.seconds:f}]"
 
 
 def result(number: int) -> str:

@@ -21,6 +21,11 @@ async def test_perdure_and_bare_temporal_do_their_turns_and_a_run_that_is_short_
             with pytest.raises(Failed, match="for 3 turns"):
                 await each.check(Task(3, id=task.id))
 
+        await systems[0].run(slow := Task(1, seconds=0.2))
+        events = await (await systems[0].client.get(slow.id)).events()
+        *times, last = "".join(event.text for event in events if event.kind == "text").split()
+        assert (len(set(map(float, times))) > 1, len(times), last) == (True, 8, "done")
+
 
 def test_the_table_takes_ratios_round_by_round_and_shows_failures(tmp_path):
     times = {
