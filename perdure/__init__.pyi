@@ -13,6 +13,7 @@ from .agents.tools import BaseTool, Duration, Tool, Tools, WriteTool, ask_user, 
 from .agents.write_info import WriteInfo, WriteSummary
 from .app import App
 from .engine.client.client import Client
+from .engine.client.conversation import ChatMessage
 from .engine.client.replaying import Comparison, RunSummary
 from .engine.client.retrying import RetryInfo
 from .engine.client.run import Run
@@ -62,6 +63,7 @@ __all__ = [
     "Budget",
     "Call",
     "Charge",
+    "ChatMessage",
     "Checkpoint",
     "Choice",
     "Chosen",

@@ -17,6 +17,7 @@ EventKind = Literal[
     "model_replied",
     "tool_called",
     "tool_returned",
+    "asked",
     "answered",
     "approval_opened",
     "approval_granted",

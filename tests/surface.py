@@ -25,6 +25,7 @@ MODULES = (
     "perdure",
     *(f"perdure.{name}" for name in ("errors", "messages", "models", "toolkits", "http", "testing", "cli")),
     "perdure.temporal",
+    "perdure.updates",
 )
 REQUIRED = "required"
 

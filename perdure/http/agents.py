@@ -1,12 +1,13 @@
 """Routes that start runs. Each agent has its own, so that OpenAPI shows its types."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import Depends, Query
 from pydantic import create_model
 
 from perdure.agents.agent import Agent
 from perdure.engine.client.access import require_role
+from perdure.engine.client.conversation import ChatMessage
 from perdure.http.base_api import BaseApi
 from perdure.http.route import Caller, IdempotencyKey, takes_attachments
 from perdure.http.schemas import AgentView, Attachments, Body, RunView, SessionName, Wait
@@ -62,3 +63,19 @@ def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
             agent, body.input, caller, session=session, key=idempotency_key, attachments=body.attachments
         )
         return dict(await api.view(run, caller, wait))
+
+    @api.router.get(
+        f"/agents/{name}/sessions/{{session}}/messages",
+        operation_id=f"messages_{name}",
+        dependencies=options["dependencies"],
+        tags=[name],
+    )
+    async def messages(
+        session: SessionName,
+        caller: Caller,
+        before: Annotated[str | None, Query(description="A run. Only earlier turns are given.")] = None,
+        turns: Annotated[int, Query(ge=1, le=200, description="How many of the latest turns.")] = 50,
+    ) -> list[ChatMessage]:
+        """The conversation so far in one of the caller's sessions, oldest first."""
+        earlier = before and (await api.find(before, caller)).id
+        return await (await api.client()).messages(session, user=caller.user, before=earlier, turns=turns)

@@ -30,6 +30,8 @@ ROUTES = {
     "GET /agents/office/schema": (None, STAFF),
     "POST /agents/desk/runs": ({"input": "Hi"}, EVERYONE),
     "POST /agents/desk/sessions/{session}/messages": ({"input": "Hi"}, EVERYONE),
+    "GET /agents/desk/sessions/{session}/messages": (None, EVERYONE),
+    "GET /agents/office/sessions/{session}/messages": (None, STAFF),
     "POST /agents/office/runs": ({"input": "Hi"}, STAFF),
     "POST /agents/office/sessions/{session}/messages": ({"input": "Hi"}, STAFF),
     "GET /runs": (None, EVERYONE),

@@ -73,6 +73,9 @@ def halted(step: Step, halt: Halt) -> NextActions:
 
 async def save_decision(step: Step, decision: NextActions) -> NextActions:
     decision = await without_waits(step, decision)
+    for action in decision.actions:
+        if asked := action.question:
+            step.events.report("asked", step.text_of(asked.ref), step=action.step, data={"id": asked.id})
     await step.save(partial(record_progress, step, len(decision.actions), step.state.head))
     return decision
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from pydantic import JsonValue
+
 from perdure.agents.middleware import Middleware, Stage
 from perdure.engine.activities.origins import log_origin, log_replies
 from perdure.engine.activities.recording import record_or_replay_replies
@@ -38,6 +40,8 @@ async def screen_replies(step: Step) -> list[UserMessage]:
     replies = [*answers, *step.input.messages]
     log_replies(step)
     notes = await screen(step, "reply", replies)
+    attached = [*filter(None, (outcome.attached for outcome in step.input.outcomes)), *step.input.attached]
     for index, text in enumerate(replies):
-        step.events.report("answered", text, data={"key": index})
+        files: dict[str, JsonValue] = {"attached": [*attached]} if attached and not index else {}
+        step.events.report("answered", text, data={"key": index, **files})
     return notes

@@ -40,7 +40,7 @@ class ReplyEvents(Middleware):
         events, name, since = self._step.events, self._model.name, datetime.now(UTC)
         if self._model.notice:
             events.notice(self._model.notice)
-        events.report("model_called", name=name)
+        events.report("model_called", name=name, data={"typed": True} if request.schema else None)
         self.discard()
         try:
             response = await proceed(replace(request, stream=None if events.withholds else self))

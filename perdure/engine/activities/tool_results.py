@@ -91,7 +91,8 @@ def to_outcome(step: Step, tool: Tool[..., Any], result: CallResult, note: str =
     else:
         outcome = Outcome(ref=step.work.put(result.result), text=step.events.preview(text))
     data: dict[str, JsonValue] = {"failed": not result.succeeded, "call": call}
-    step.events.report("tool_returned", text, name=tool.name, since=step.since, data=data)
+    ref = outcome.ref if outcome.kind == "result" else None
+    step.events.report("tool_returned", text, name=tool.name, since=step.since, data=data, ref=ref)
     storage = step.work.put(result.storage) if result.storage else None
     more = {"call": call, "storage": storage, "label": result.label}
     return outcome.model_copy(update={name: value for name, value in more.items() if value})

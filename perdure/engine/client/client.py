@@ -22,6 +22,7 @@ from perdure.engine.client import access, erasing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.children import ChildActivities
+from perdure.engine.client.conversation import ChatMessage, chat_messages
 from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus, with_writes
@@ -222,6 +223,10 @@ class Client:
         """See that a stored run has been started. Doing it twice does no harm."""
         if record.status == MERGED:
             run = await self.get(record.id)
+            if record.reason != record.uuid:
+                run.answered = record.reason
+            elif asked := (await run.status()).question:  # it was sent while staff decided
+                run.answered = asked.id
             with suppress(WrongState):
                 await self._deliver(run, record.uuid)
             return run
@@ -281,6 +286,7 @@ class Client:
             if answer == message.uuid:
                 await asyncio.to_thread(runs.unmerge, answer)
             return None
+        run.answered = (question or questions[0]).id
         return run if answer == message.uuid else None
 
     async def _deliver(self, run: Run[Any], uuid: str) -> None:
@@ -364,6 +370,23 @@ class Client:
         with suppress(NotFound):
             return await Run(self.connection, record).status_without_writes()
         return None
+
+    async def messages(
+        self, session: str, *, user: str = "default", before: str | None = None, turns: int = 50
+    ) -> builtins.list[ChatMessage]:
+        """A session's conversation as its user saw it, oldest first, with a turn that is still open.
+
+        Args:
+            before: A run of the session. Only earlier turns are given.
+            turns: How many of the latest turns to give.
+        """
+        after = (await self.get(before, user=user)).record.cursor if before else None
+        newest = partial(self.app.store.runs.newest, user=user, session=session, after=after, limit=turns)
+        messages = []
+        for record in reversed(await asyncio.to_thread(newest)):
+            with suppress(NotFound):  # it has just been pruned
+                messages += chat_messages(record.id, await Run[Any](self.connection, record).past_updates())
+        return messages
 
     async def approvals(
         self,

@@ -32,6 +32,7 @@ from perdure.engine.client.status import (
     with_writes,
     without_content,
 )
+from perdure.engine.client.updates import Translator, call_id, opens
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
 from perdure.engine.payloads import KEEP_WRITES, REPLY_LIMIT, Memo, ReplySignal, SignalArrival, approves
 from perdure.errors import Forbidden, InputError, NotFound, RunError, Unreachable, WrongState
@@ -42,6 +43,7 @@ from perdure.store.checkpoints import Checkpoint
 from perdure.store.runs import RunRecord
 from perdure.text import encodable, explain
 from perdure.threads import in_thread
+from perdure.updates import Update
 
 Out = TypeVar("Out")
 
@@ -54,6 +56,7 @@ class Run(Generic[Out]):
         self.connection, self.record = connection, record
         self.caller = caller or current_principal()  # with whose authority this handle acts
         self.id = record.id
+        self.answered: str | None = None  # the question that `Client.start`'s message answered, if any
         self.store = connection.app.store
         self.workflow = connection.temporal.get_workflow_handle(record.id)
 
@@ -184,6 +187,48 @@ class Run(Generic[Out]):
                         return
             await asyncio.sleep(delay)
             delay = min(delay * 1.3, SLOWEST_POLL)
+
+    async def updates(
+        self, *, since: str | None = None, to_end: bool = False
+    ) -> AsyncIterator[Update | RunStatus]:
+        """Follow it as a front end shows it, with only what this handle's caller may see.
+
+        Args:
+            since: The id of a question or an approval. What came before it opened is left out.
+            to_end: As for `follow`.
+        """
+        translator = Translator(self.connection.app, self.record, self.caller)
+        past = await self.events() if since else []
+        after = next((event.number for event in past if since and opens(event, since)), 0)
+        if after:
+            await asyncio.to_thread(lambda: [translator.event(e) for e in past if e.number <= after])
+        else:
+            yield await asyncio.to_thread(translator.input)
+        async for item in self.follow(after, to_end=to_end):
+            if isinstance(item, RunStatus):
+                updates = translator.status(item)
+            elif translator.reads_store(item):
+                updates = [*await asyncio.to_thread(translator.event, item)]
+            else:
+                updates = [*translator.event(item)]
+            for update in updates:
+                yield update
+
+    async def past_updates(self) -> list[Update | RunStatus]:
+        """The updates so far and then its status, without waiting for more."""
+        status = await self.status()  # first, so that the events include all that led to it
+        events = await self.events()
+        translator = Translator(self.connection.app, self.record, self.caller)
+
+        def translate() -> list[Update | RunStatus]:
+            updates = (update for event in events for update in translator.event(event))
+            return [translator.input(), *updates, *translator.status(status)]
+
+        return await asyncio.to_thread(translate)
+
+    def call_id(self, approval: str) -> str:
+        """The id, in `updates`, of the call that an approval is about."""
+        return call_id(self.id, approval.removeprefix("q").partition("-")[0])
 
     async def wait(self, *, to_end: bool = False) -> RunInfo:
         """Until it has ended, waits for a reply or is paused; with `to_end`, until it has ended."""

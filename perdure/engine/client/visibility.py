@@ -18,10 +18,10 @@ HIDDEN_REASON = "It has met a fault that an operator can see."
 STAFF_APPROVAL = "It waits for staff to approve a step."
 
 DECISIONS = ("approval_granted", "approval_refused")
-FOR_THE_USER = ("answered", *DECISIONS)  # their own words, or words marked for them
+FOR_THE_USER = ("asked", "answered", *DECISIONS)  # their own words, or words meant for them
 REPLIES = ("text", "model_replied")
 CONTENT_ONLY = ("reasoning", "tool_call_delta", "note")  # these say nothing without their text
-PLAIN_DATA = ("within", "failed", "call", "key", "id", "role")
+PLAIN_DATA = ("within", "failed", "call", "key", "id", "role", "typed", "attached")
 PLAIN_REASONS = (None, QUEUED, CANCEL_PENDING)
 
 Item = Event | RunStatus | WriteSummary | Message

@@ -10,11 +10,15 @@ from perdure.base_app import BaseApp
 from perdure.engine.payloads import HIDDEN
 from perdure.engine.runtime.stack import Stack
 from perdure.events import STREAMED, Event, EventKind
+from perdure.redaction import hide
 from perdure.store.runs import RunRecord
+from perdure.store.unit_of_work import UnitOfWork
 from perdure.text import PREVIEW, preview
 
 REASON = 2000  # characters
 UNSCREENED = ("node_started", "node_ended", "model_replied", "tool_called", "tool_returned", "answered")
+IN_CONVERSATION = ("model_replied", "tool_called", "tool_returned", "asked", "answered")
+WHOLE_LIMIT = 1_000_000  # characters
 
 
 @dataclass
@@ -23,7 +27,7 @@ class EventReporter:
     run: RunRecord
     step: str
     stack: Callable[[], Stack]
-    unsaved: list[Event]
+    work: UnitOfWork
 
     @property
     def withholds(self) -> bool:
@@ -40,12 +44,20 @@ class EventReporter:
         data: dict[str, JsonValue] | None = None,
         step: str | None = None,
         since: datetime | None = None,
+        ref: str | None = None,
     ) -> None:
-        level = stack[-1] if (stack := self.stack()) else None
+        """Add an event to the step's unit of work.
+
+        A conversation's text that is cut to a preview is also stored whole, unless `ref` holds it already.
+        """
+        level, whole = stack[-1] if (stack := self.stack()) else None, text
         if kind in UNSCREENED:
             text = "" if self.withholds else preview(text)
         elif kind not in STREAMED:
             text = preview(text, REASON)
+        may_show = bool(text) or kind == "answered"  # a user's answer is reported once it has been screened
+        if kind in IN_CONVERSATION and may_show and text != whole and len(whole) <= WHOLE_LIMIT:
+            data = {**(data or {}), "whole": ref or self.work.put(hide(whole))}
         event = Event(
             run=self.run.id,
             agent=self.run.agent,
@@ -59,12 +71,12 @@ class EventReporter:
             at=datetime.now(UTC),
             since=since,
         )
-        self.unsaved.append(event)
+        self.work.events.append(event)
 
     def notice(self, text: str) -> None:
         """A note that is stored once for the run, however many steps report it."""
         run, now = self.run, datetime.now(UTC)
-        self.unsaved.append(
+        self.work.events.append(
             Event(run=run.id, agent=run.agent, step="0", kind="note", name="notice", text=text, at=now)
         )
 

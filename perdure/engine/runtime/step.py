@@ -44,7 +44,7 @@ class Step:
         self.since = datetime.now(UTC)
         self.stack = Stack()
         self.work = UnitOfWork(host.store, run.uuid)
-        self.events = EventReporter(host.app, run, self.id, lambda: self.stack, self.work.events)
+        self.events = EventReporter(host.app, run, self.id, lambda: self.stack, self.work)
         self.ctx = Context(
             user=run.user,
             session=run.session,
