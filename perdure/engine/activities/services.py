@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.activities import access, streaming
+from perdure.engine.activities import access
 from perdure.engine.activities.model_chain import ChainedModel
+from perdure.engine.runtime import stream_writer
 from perdure.engine.runtime.step import Step
 from perdure.errors import ToolError
 from perdure.memory.history import History
@@ -54,7 +55,9 @@ class StepServices:
         if is_user_code and not self._is_save_due:
             self._is_save_due = True
             with suppress(RuntimeError):  # the worker has stopped, and a tool has outlived it
-                self._loop.call_soon_threadsafe(self._loop.call_later, streaming.INTERVAL, self._save_notes)
+                self._loop.call_soon_threadsafe(
+                    self._loop.call_later, stream_writer.INTERVAL, self._save_notes
+                )
 
     def _save_notes(self) -> None:
         self._is_save_due = False

@@ -13,12 +13,13 @@ from pydantic import JsonValue
 
 from perdure.agents.context import Context
 from perdure.agents.middleware import CallModel, Middleware
+from perdure.engine.runtime import stream_writer
 from perdure.engine.runtime.step import Step
 from perdure.events import EventKind
 from perdure.models.base import Model, Request, Response
 from perdure.text import encodable, preview
 
-QUICK, INTERVAL = 0.25, 0.04  # seconds
+QUICK = 0.25  # seconds
 
 
 class Piece(NamedTuple):
@@ -69,7 +70,8 @@ class ReplyEvents(Middleware):
         self._has_reported = False
 
     def _flush(self) -> None:
-        count = len(self._pending)  # a middleware may be writing more, from its own thread
+        if not (count := len(self._pending)):  # a middleware may be writing more, from its own thread
+            return
         for first, pieces in groupby(self._pending[:count], lambda piece: piece._replace(text="")):
             data: dict[str, JsonValue] = {} if first.call is None else {"index": first.call}
             text = encodable("".join(piece.text for piece in pieces))
@@ -84,13 +86,15 @@ class ReplyEvents(Middleware):
         step, asking, due = self._step, asyncio.create_task(call), time.monotonic() + QUICK
         try:
             while time.monotonic() < due and not self._pending:
-                if (await asyncio.wait([asking], timeout=INTERVAL))[0]:
+                if (await asyncio.wait([asking], timeout=stream_writer.INTERVAL))[0]:
                     return asking.result()
             self._flush()
             await step.save(step.record_start)
-            while not asking.done() and not (await asyncio.wait([asking], timeout=INTERVAL))[0]:
-                self._flush()
-                if step.work.events:
+            stream = stream_writer.Stream(step.run.uuid, step.work, step.saving, self._flush)
+            while not asking.done():
+                await step.host.streams.write(stream, until=asking)
+                if not asking.done():
+                    self._flush()
                     await step.save()
             return asking.result()
         finally:

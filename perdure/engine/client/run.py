@@ -12,11 +12,11 @@ from urllib.parse import quote
 from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
-from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
+from temporalio.client import WorkflowExecutionDescription
 
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.agents.write_info import WriteInfo
-from perdure.engine.client import access, operations, replaying, signals, starting, undoing
+from perdure.engine.client import access, following, operations, replaying, signals, starting, undoing
 from perdure.engine.client.approvals import as_approver, decide
 from perdure.engine.client.attachments import store_files
 from perdure.engine.client.status import (
@@ -35,7 +35,7 @@ from perdure.engine.client.status import (
 from perdure.engine.client.updates import Translator, call_id, opens
 from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
 from perdure.engine.payloads import KEEP_WRITES, REPLY_LIMIT, Memo, ReplySignal, SignalArrival, approves
-from perdure.errors import Forbidden, InputError, NotFound, RunError, Unreachable, WrongState
+from perdure.errors import Forbidden, InputError, NotFound, RunError, WrongState
 from perdure.events import Event
 from perdure.messages import Attachment, Message
 from perdure.principal import Principal, current_principal
@@ -47,7 +47,6 @@ from perdure.updates import Update
 
 Out = TypeVar("Out")
 
-POLL, SLOWEST_POLL = 0.03, 0.5
 NOTES = 20
 
 
@@ -165,28 +164,12 @@ class Run(Generic[Out]):
         latest = await asyncio.to_thread(self.store.events.latest, self.record.uuid)
         return latest[0].number if latest else 0
 
-    async def follow(self, after: int = 0, *, to_end: bool = False) -> AsyncIterator[Event | RunStatus]:
+    def follow(self, after: int = 0, *, to_end: bool = False) -> AsyncIterator[Event | RunStatus]:
         """Events as they happen, and each new status. The last is that it has ended, waits or is paused.
 
         With `to_end`, it follows through waits and pauses. It waits out an outage of Temporal or the store.
         """
-        shown, delay = None, POLL
-        while True:
-            with suppress(Unreachable):
-                events = await asyncio.to_thread(self.store.events.after, self.record.uuid, after)
-                status = None if events else await self.status_without_writes()
-                if status and status.is_current and status != shown:
-                    events = await self.events(after)  # those that led to it
-                for event in events:
-                    yield event
-                    after, delay = event.number, POLL
-                if status and status.is_current and status != shown:
-                    yield await self._with_writes(status)
-                    shown = status
-                    if status.has_ended or (status.is_at_rest and not to_end):
-                        return
-            await asyncio.sleep(delay)
-            delay = min(delay * 1.3, SLOWEST_POLL)
+        return following.follow(self, after, to_end)
 
     async def updates(
         self, *, since: str | None = None, to_end: bool = False
@@ -232,27 +215,7 @@ class Run(Generic[Out]):
 
     async def wait(self, *, to_end: bool = False) -> RunInfo:
         """Until it has ended, waits for a reply or is paused; with `to_end`, until it has ended."""
-        delay = POLL
-        while True:
-            with suppress(Unreachable):
-                status = await self.status_without_writes()
-                if status.has_ended or (status.is_at_rest and not to_end):
-                    info = await self.show()
-                    if info.is_current and info.status == status.status:
-                        return info
-                elif to_end and await self._closes():
-                    continue
-            await asyncio.sleep(delay)
-            delay = min(delay * 1.3, SLOWEST_POLL)
-
-    async def _closes(self) -> bool:
-        """Wait, without polling, for its present execution to close. False if it has none."""
-        closing = self.workflow.fetch_history_events(
-            wait_new_event=True, event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT
-        )
-        with suppress(NotFound), temporal_errors():
-            return bool([event async for event in closing])
-        return False
+        return await following.wait(self, to_end)
 
     async def result(self) -> Out:
         """Wait for its end, however long it waits for people, and give its typed result."""

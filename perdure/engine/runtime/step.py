@@ -64,7 +64,7 @@ class Step:
         )  # due even if the step then fails
         self.model_calls = 0
         self._visits = count()
-        self._saving = asyncio.Lock()
+        self.saving = asyncio.Lock()
 
     @property
     def root_step(self) -> int:
@@ -173,7 +173,7 @@ class Step:
             await publish_retrying(self.run.id, Retrying(step=self.id))
 
     async def save_once(self, also: Callable[[LockedRun], T]) -> T:
-        async with self._saving:
+        async with self.saving:
             result, events = await in_thread(lambda: self.work.commit(also))
         for event in events:
             self.host.announce(event)
@@ -181,7 +181,7 @@ class Step:
 
     async def save_notes(self) -> None:
         """Store the notes so far, and nothing else. If this fails, the step's next save stores them."""
-        async with self._saving:
+        async with self.saving:
             work = UnitOfWork(self.store, self.run.uuid)
             notes = [event for event in self.work.events if event.kind == "note"]
             work.events += notes
