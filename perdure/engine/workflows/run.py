@@ -144,7 +144,7 @@ class RunWorkflow:
                 await self.executor.execute(undo, self.state)
             if plan.state:
                 self.state, self.outcomes = plan.state, self.outcomes if request.kind == "reset" else ()
-                self.stopping = None
+                self.stopping, self.signals.is_rolling_back = None, False
                 self.set_phase("running")
             if is_behind or plan.confirm or plan.undos or plan.state:
                 return False

@@ -44,6 +44,7 @@ class SignalBuffer:
         self._seen = dict.fromkeys(input.seen)
         self._stop_request: StopRequest | None = None
         self._is_final = input.order is not None and (input.order.kind == "cancel" or input.order.only_undo)
+        self.is_rolling_back = input.order is not None and input.order.kind == "rollback"
 
     def snapshot(self) -> dict[str, tuple[object, ...]]:
         """The fields of `RunInput` that restore this buffer after continue-as-new."""
@@ -122,16 +123,22 @@ class SignalBuffer:
 
     @property
     def stop_request(self) -> StopRequest | None:
-        """The request that the run has not yet taken. Nothing overrides a cancel or an `undo`."""
+        """The request that the run has not yet taken. Nothing overrides a cancel or an `undo`.
+
+        A cancel that keeps the writes comes from a user who may not undo, so it waits for a rollback to end.
+        """
         if self._is_final:
             return None
-        if (reason := workflow.cancellation_reason()) is None:
-            return self._stop_request
+        reason, pending = workflow.cancellation_reason(), self._stop_request
+        has_rollback = self.is_rolling_back or (pending is not None and pending.kind == "rollback")
+        if reason is None or (reason == KEEP_WRITES and has_rollback):
+            return pending
         return StopRequest(kind="cancel", keep_writes=reason == KEEP_WRITES)
 
     def take_stop_request(self) -> StopRequest | None:
         if request := self.stop_request:
             self._stop_request, self._is_final = None, request.kind == "cancel"
+            self.is_rolling_back = request.kind == "rollback"
         return request
 
     async def wait_until(

@@ -158,3 +158,24 @@ async def test_an_undo_outlives_its_client_and_a_cancel_and_a_repeat_waits_for_t
     async with perdure.client(bank) as client:
         await (run := await client.get(id)).undo()
         assert (await run.result(), ledger) == ("Paid.", [1, -1])
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+async def test_a_cancel_by_a_user_who_may_not_undo_does_not_stop_a_rollback(perdure, has_begun):
+    strict = Agent("strict", tools=[pay, ask_user], user_can_undo=False)
+    script = [call(pay, amount=1), call(pay, amount=2), call(ask_user, question="More?")]
+    broken.extend([2] if has_begun else [])
+    async with perdure.client(strict, model=script) as client:
+        run = await client.start(strict, "Pay.", id=(id := perdure.settings.task_queue))
+        await run.wait()
+        if has_begun:
+            await run.rollback(1)
+            assert (await run.wait()).status == "paused"
+    broken.clear()
+    async with perdure.client(strict, worker=False) as client:
+        run = await client.get(id)
+        await (run.resume() if has_begun else run.rollback(1))
+        await (await client.get(id, roles=[])).cancel()
+    async with perdure.client(strict, model=[]) as client:
+        assert (await (await client.get(id)).wait(to_end=True)).status == "cancelled"
+    assert ledger == [1, 2, -2, -1]
