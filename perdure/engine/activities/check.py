@@ -26,7 +26,7 @@ from perdure.engine.activities.availability import availability
 from perdure.engine.activities.guard import Ungrounded, check_origins
 from perdure.engine.activities.origins import log_origin
 from perdure.engine.activities.quota import refuse_if_over_quota
-from perdure.engine.activities.recording import recorded
+from perdure.engine.activities.rehearsal import rehearsed_approval
 from perdure.engine.activities.tool_arguments import as_call, as_deployed, load_call
 from perdure.engine.activities.tool_results import error_result, to_outcome
 from perdure.engine.payloads import CheckResult, Outcome
@@ -64,20 +64,10 @@ async def _check(
 ) -> tuple[CheckResult, ApprovalRecord | None]:
     """Gives the result, and the approval to open."""
     try:
-        final, demands = await _run_checks(
-            step, tool, arguments, may_change=not (asked or step.input.approved)
-        )
-        if final != arguments:  # so that every check sees the final arguments
-            _, demands = await _run_checks(step, tool, final, may_change=False)
-        edited = {name for each in asked if each.decision for name in each.decision.edits}
-        demands += await check_origins(step, tool, final, edited)
-        await _run_own_check(step, tool, final)
-        await refuse_if_over_quota(step, tool, final)
+        final, demands = await _run_all_checks(step, tool, arguments, asked)
         opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
-        if opening and step.run.mode:  # nobody is asked, and a replay takes the decision that its source got
-            step.events.report("note", f"Outside a rehearsal, {tool.name} would wait for approval.")
-            earlier, opening = await recorded(step, "approval", tool.name, final), None
-            decided = earlier and ApprovalRecord(**earlier)
+        if opening and step.run.mode:
+            opening, decided = None, await rehearsed_approval(step, tool, final)
             if decided and decided.final is None:
                 return _not_granted(step, tool, decided), None
             final = decided.final if decided and decided.final else final
@@ -112,16 +102,33 @@ def _not_granted(step: Step, tool: Tool[..., Any], approval: ApprovalRecord) -> 
     return CheckResult(refusal=to_outcome(step, tool, error_result(ToolError(refusal))))
 
 
-async def _run_checks(
+async def _run_all_checks(
+    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], asked: list[ApprovalRecord]
+) -> tuple[dict[str, JsonValue], list[Approval]]:
+    """Gives the final arguments, and the approvals that they need. Only middleware may change arguments."""
+    final, demands = await _run_middleware(
+        step, tool, arguments, may_change=not (asked or step.input.approved)
+    )
+    if final != arguments:  # so that every check sees the final arguments
+        _, demands = await _run_middleware(step, tool, final, may_change=False)
+    edited = {name for each in asked if each.decision for name in each.decision.edits}
+    demands += await check_origins(step, tool, final, edited)
+    await _run_own_check(step, tool, final)
+    await refuse_if_over_quota(step, tool, final)
+    return final, demands
+
+
+async def _run_middleware(
     step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue], *, may_change: bool
 ) -> tuple[dict[str, JsonValue], list[Approval]]:
     demands = []
     for middleware in (*availability(step, tool), *user_middleware(step, "check_call")):
-        verdict = await middleware.check_call(step.ctx, as_call(tool, arguments))
+        call = await step.decide(partial(as_call, tool, arguments))  # this runs the tool's validators
+        verdict = await middleware.check_call(step.ctx, call)
         if isinstance(verdict, Approval):
             demands.append(verdict)
         elif verdict and may_change:
-            arguments = _validated(tool, verdict)
+            arguments = await step.decide(partial(_validated, tool, verdict))
     return arguments, demands
 
 
@@ -155,18 +162,20 @@ def _next_approval(
     due = [a for a in demands if a.when is None or tool.invoke(Function(a.when), step.ctx, arguments)]
     if isinstance(tool, WriteTool) and tool.invoke(tool.approval, step.ctx, arguments):
         due.append(tool.demand)
-    # An earlier release stored no approvals, and knew a user's by the question that showed the arguments.
-    released = [key for key in step.input.approved if key not in {each.id for each in asked}]
-    if (
-        released
-        and step.work.put(printable(f"Approve {tool.name} with {arguments_text(arguments)}?")) in released
-    ):
-        due = [demand for demand in due if demand.by]
+    if unrecorded := _unrecorded_approvals(step, asked):
+        question = printable(f"Approve {tool.name} with {arguments_text(arguments)}?")
+        if step.work.put(question) in unrecorded:  # the user has approved these very arguments
+            due = [demand for demand in due if demand.by]
     for demand in merged(due):
         if not any(_covers(approval, demand, arguments) for approval in asked):
-            number = asked[-1].number + 1 if asked else len(released) + 1
+            number = asked[-1].number + 1 if asked else len(unrecorded) + 1
             return new_approval(step, tool, arguments, demand, number)
     return None
+
+
+def _unrecorded_approvals(step: Step, asked: list[ApprovalRecord]) -> list[str]:
+    """Those that release 0.1 granted. It stored no approvals, and knew each by its question's id."""
+    return [key for key in step.input.approved if key not in {each.id for each in asked}]
 
 
 def _covers(approval: ApprovalRecord, demand: Approval, arguments: dict[str, JsonValue]) -> bool:

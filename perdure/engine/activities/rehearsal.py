@@ -1,12 +1,18 @@
-"""What takes the place of a write in a rehearsal or a replay."""
+"""What takes the place of a write and of an approval in a rehearsal or a replay."""
 
 import asyncio
 from types import NoneType
+from typing import Any
 
-from perdure.engine.activities.recording import recorded_result
+from pydantic import JsonValue
+
+from perdure.agents.tools import Tool
+from perdure.engine.activities.recording import recorded, recorded_result
 from perdure.engine.activities.tool_results import invoke
 from perdure.engine.activities.write import JournalledCall
+from perdure.engine.runtime.step import Step
 from perdure.errors import Pause
+from perdure.store.approvals import ApprovalRecord
 from perdure.store.journal import CallResult, Write
 from perdure.store.runs import LockedRun
 
@@ -40,3 +46,12 @@ class RehearsedCall(JournalledCall):
         if tool.stand_in:
             return await asyncio.wait_for(invoke(step, tool, arguments, tool.stand_in), tool.timeout)
         return CallResult() if tool.output.annotation in (None, NoneType) else None
+
+
+async def rehearsed_approval(
+    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]
+) -> ApprovalRecord | None:
+    """Nobody is asked. In a replay, this gives the decision that its source got for the same call."""
+    step.events.report("note", f"Outside a rehearsal, {tool.name} would wait for approval.")
+    earlier = await recorded(step, "approval", tool.name, arguments)
+    return ApprovalRecord(**earlier) if earlier else None
