@@ -45,6 +45,11 @@ PROBLEMS = {
 }
 
 
+def keyed_id(agent: Agent[Any, Any], caller: Identity, key: str) -> str:
+    """The id of the run that a request with this idempotency key starts."""
+    return f"{agent.name}-{content_id(caller.user, key)[:24]}"
+
+
 class BaseApi:
     """A router that authenticates and limits its callers, and what its routes do on their behalf."""
 
@@ -103,7 +108,7 @@ class BaseApi:
         """
         metadata = {**(metadata or {}), **caller.metadata}
         files = await asyncio.to_thread(checked_files, attachments) if attachments else ()
-        id = f"{agent.name}-{content_id(caller.user, key)[:24]}" if key else None
+        id = keyed_id(agent, caller, key) if key else None
         try:
             with acting_as(caller.principal):
                 run = await (await self.client()).start(

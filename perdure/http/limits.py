@@ -20,6 +20,7 @@ from perdure.settings import Variables
 MINUTE = 60
 USERS = 100_000
 FILE_BYTES = 17_000_000  # the most that attachments may have, in base64 with escapes and line breaks
+HISTORY = 30  # a conversation may be so many times as large as a body
 FILE_DATA = re.compile(rb'"data"\s*:\s*"[^"]*"')
 
 
@@ -81,6 +82,35 @@ class RateLimiter:
                 if len(json.dumps(rest, ensure_ascii=False, separators=(",", ":")).encode()) <= limit:
                     return
         raise self._too_large(has_files=True)
+
+    def limit_history(self, request: Request) -> Request:
+        """For a client that sends its whole conversation each time, with every file in it."""
+        limit, size, values = self._limits.body * HISTORY + FILE_BYTES, 0, 0
+        declared = request.headers.get("content-length", "")
+        refusal = HTTPException(
+            413,
+            f"The conversation is past the limit of {limit:,} bytes or {self._limits.body:,} JSON values. "
+            "Only its newest messages are used, so send only those.",
+        )
+
+        async def receive() -> Message:
+            nonlocal size, values
+            if declared.isdecimal() and float(declared) > limit:
+                raise refusal
+            message = await request.receive()
+            piece = message.get("body", b"")
+            # The time that parsing takes depends on the number of values, which these signs bound.
+            size, values = size + len(piece), values + sum(map(piece.count, b",[{"))
+            if size > limit or values > self._limits.body:
+                raise refusal
+            return message
+
+        return Request(request.scope, receive)
+
+    def limit_text(self, text: str) -> None:
+        """Hold the message that counts in a conversation to the limit of any other body."""
+        if len(text.encode(errors="replace")) > self._limits.body:
+            raise HTTPException(413, f"The message is past the limit of {self._limits.body:,} bytes.")
 
     def _too_large(self, has_files: bool) -> HTTPException:
         files = f" Its attachments may add {ATTACHMENT_LIMIT:,} bytes, in base64." if has_files else ""

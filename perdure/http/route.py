@@ -28,6 +28,12 @@ def takes_attachments(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
+def takes_history(endpoint: Endpoint) -> Endpoint:
+    """Let a route's body hold a whole conversation. The route must limit the part that it uses."""
+    vars(endpoint)["takes_history"] = True
+    return endpoint
+
+
 class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
         """In ASCII, since a user's text can hold lone surrogates."""
@@ -49,9 +55,13 @@ def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> ty
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
             has_files = getattr(self.endpoint, "takes_attachments", False)
+            has_history = getattr(self.endpoint, "takes_history", False)
 
             async def handle_authenticated(request: Request) -> Response:
-                request = limiter.limit_body(request, has_files)  # an authenticator may read the body too
+                # Before authentication, since an authenticator may read the body too.
+                request = (
+                    limiter.limit_history(request) if has_history else limiter.limit_body(request, has_files)
+                )
                 try:
                     caller = request.state.perdure_caller = await identify(request)
                     if has_files:

@@ -10,7 +10,6 @@ from pydantic import (
     JsonValue,
     ModelWrapValidatorHandler,
     StrictBool,
-    StringConstraints,
     WithJsonSchema,
     field_serializer,
     model_validator,
@@ -24,12 +23,12 @@ from perdure.engine.client.operations import Verdict
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
 from perdure.messages import ATTACHMENT_LIMIT, Attachment
+from perdure.protocols.chat import SessionName as SessionName
 
 Out = TypeVar("Out")
 
 LONGEST_WAIT = 60
 
-SessionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
 Wait = Annotated[
     float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the run to end, ask or pause.")
 ]

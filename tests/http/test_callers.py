@@ -23,6 +23,9 @@ OWNER = (401, 200, 404, 404, 200)
 OPERATOR = (401, 403, 403, 403, 200)
 OPERATOR_LATER = (401, 403, 403, 403, 409)
 
+AG_UI = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi"}]}
+AI_SDK = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}]}
+
 ROUTES = {
     "GET /caller": (None, EVERYONE),
     "GET /agents": (None, EVERYONE),
@@ -42,6 +45,12 @@ ROUTES = {
     "POST /runs/{id}/approve": ({"question_id": None}, (401, 403, 404, 200, 200)),
     "POST /runs/{id}/signals/{name}": ({"code": "X1"}, (401, 403, 404, 200, 200)),
     "POST /runs/{id}/cancel": (None, OWNER),
+    "POST /agents/desk/ag-ui": (AG_UI, EVERYONE),
+    "POST /agents/office/ag-ui": (AG_UI, STAFF),
+    "POST /agents/desk/ai-sdk": (AI_SDK, EVERYONE),
+    "POST /agents/office/ai-sdk": (AI_SDK, STAFF),
+    "GET /agents/desk/ai-sdk/{session}/stream": (None, EVERYONE),
+    "GET /agents/office/ai-sdk/{session}/stream": (None, STAFF),
     "GET /runs/{id}/details": (None, OPERATOR),
     "GET /runs/{id}/transcript": (None, OPERATOR),
     "POST /runs/{id}/rollback": ({"to": 1, "dry_run": True}, OPERATOR),
