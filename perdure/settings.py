@@ -63,6 +63,10 @@ class Settings(Variables):
     task_queue: str = "perdure"
     model: str | None = None
     shutdown_grace: float = Field(default=30, ge=0)
+    model_slots: int = Field(default=1000, ge=1, le=100_000)
+    tool_slots: int = Field(default=500, ge=1, le=100_000)
+    undo_slots: int = Field(default=100, ge=1, le=100_000)
+    heartbeat_interval: float = Field(default=0.75, ge=0.75, le=60)
     history_events: int = Field(default=2000, ge=10, le=20_000)
     session_idle: float = Field(default=600, gt=0)
     ui_url: str | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 
 from perdure.base_app import BaseApp
@@ -9,6 +10,8 @@ from perdure.engine.client.client import Client
 from perdure.engine.health import probes
 from perdure.settings import load_env_file
 from perdure.telemetry import configure_logging, configure_telemetry, log
+
+OPEN_FILES = 10_000  # many systems begin at 1,024, and each call in flight has a socket
 
 
 async def host_until_stopped(app: BaseApp) -> None:
@@ -20,6 +23,8 @@ async def host_until_stopped(app: BaseApp) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     settings = app.settings
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
     gc.freeze()  # what imports made lives for ever, so collections need not search it
     with probes(app, client.temporal, stop):
         async with client.worker():

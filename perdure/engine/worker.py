@@ -6,7 +6,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -18,9 +18,11 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker, WorkerConfig
 
 from perdure.agents.lifespan import opened
-from perdure.engine.activities.dispatch import ACTIVITIES, HEARTBEAT, Activities
+from perdure.engine.activities.dispatch import ACTIVITIES, Activities
 from perdure.engine.connection import Connection
+from perdure.engine.runtime.heartbeats import THROTTLE, HeartbeatTimeouts, heartbeats
 from perdure.engine.runtime.host import Host
+from perdure.engine.runtime.slots import Slots
 from perdure.engine.tracing.meters import watching
 from perdure.engine.workflows.branch_group import GroupWorkflow, WatcherWorkflow
 from perdure.engine.workflows.options import STICKY_TIMEOUT
@@ -35,6 +37,7 @@ T = TypeVar("T")
 
 WORKFLOWS = [RunWorkflow, GroupWorkflow, WatcherWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
+WORKFLOW_TASKS = 40  # at once; with the SDK's 100, those of a backlog time out while they share one core
 
 
 def is_step(activity_type: str) -> bool:
@@ -47,18 +50,24 @@ class Engine:
     def __init__(self, connection: Connection, more_activities: Sequence[Callable[..., Any]]) -> None:
         self._connection = connection
         self._more_activities = more_activities
+        self._settings = connection.app.settings
+        self._slots = Slots(self._settings)
         self._running: tuple[asyncio.AbstractEventLoop, Activities] | None = None
 
     def configure(self, config: WorkerConfig) -> WorkerConfig:
         """Add Perdure to a worker's options."""
-        heartbeat = timedelta(seconds=HEARTBEAT)
-        grace = timedelta(seconds=self._connection.app.settings.shutdown_grace)
+        grace = timedelta(seconds=self._settings.shutdown_grace)
+        timeouts = HeartbeatTimeouts(self._settings.heartbeat_interval)
+        # The limit applies to the user's own activities too, which may not bear a higher one.
+        if not any(config.get(name) for name in ("activities", "tuner", "max_concurrent_activities")):
+            config = config | {"max_concurrent_activities": self._slots.total}
         return config | {
             "client": self._connection.temporal,
             "workflows": [*config.get("workflows", ()), *WORKFLOWS],
             "activities": [*config.get("activities", ()), self.step, *self._more_activities],
+            "interceptors": [*config.get("interceptors", ()), timeouts],
             "max_heartbeat_throttle_interval": min(
-                heartbeat, config.get("max_heartbeat_throttle_interval", heartbeat)
+                THROTTLE, config.get("max_heartbeat_throttle_interval", THROTTLE)
             ),
             "graceful_shutdown_timeout": max(grace, config.get("graceful_shutdown_timeout", grace)),
         }
@@ -71,7 +80,9 @@ class Engine:
             raise ApplicationError(f"Activity {name} is not registered on this worker.", type="NotFoundError")
         loop, activities = self._running
         work = activities.step(args)
-        return await (work if loop is asyncio.get_running_loop() else _run_activity_on(loop, work))
+        if loop is asyncio.get_running_loop():
+            return await work
+        return await _run_activity_on(loop, work, self._settings.heartbeat_interval)
 
     @asynccontextmanager
     async def running(
@@ -88,7 +99,7 @@ class Engine:
             loop, host = asyncio.get_running_loop(), Host(app, user_loop, deps)
             loop.set_default_executor(ThreadPoolExecutor(STORE_THREADS))
             host.detach(host.serve_hooks())
-            self._running = loop, Activities(host)
+            self._running = loop, Activities(host, self._slots)
             started.set_result(None)
             async with worker():
                 with watching(temporal, app.settings.task_queue):
@@ -121,30 +132,28 @@ def hosting(
     config = WorkerConfig(
         task_queue=connection.app.settings.task_queue,
         build_id=f"perdure-{version('perdure')}",  # or the SDK hashes every module that is loaded
+        max_concurrent_workflow_tasks=WORKFLOW_TASKS,
         sticky_queue_schedule_to_start_timeout=STICKY_TIMEOUT,
     )
     return engine.running(lambda: Worker(**engine.configure(config)))
 
 
-async def _run_activity_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+async def _run_activity_on(
+    loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T], interval: float
+) -> T:
     """Run an activity on another loop. It decides how to take a cancel, as a write in flight must."""
     tasks: list[asyncio.Task[T]] = []
     ended: Future[None] = _uncancellable()
-    is_taken = False
+    until_taken = ExitStack()
 
     def start() -> None:
         tasks.append(loop.create_task(work))
         tasks[0].add_done_callback(end)
 
     def end(task: asyncio.Task[T]) -> None:
+        # Only the worker's loop can report the result, and user code may be blocking it.
+        until_taken.enter_context(heartbeats(interval))
         ended.set_result(None)
-        loop.call_later(HEARTBEAT, send_heartbeat)
-
-    def send_heartbeat() -> None:
-        """Only the worker's loop can report the result, and user code may be blocking it."""
-        if not is_taken and not activity.info().is_local:
-            activity.heartbeat()
-            loop.call_later(HEARTBEAT, send_heartbeat)
 
     loop.call_soon_threadsafe(start)
     while not ended.done():
@@ -152,7 +161,7 @@ async def _run_activity_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any,
             await asyncio.wrap_future(ended)
         except asyncio.CancelledError:
             loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-    is_taken = True
+    loop.call_soon_threadsafe(until_taken.close)
     return tasks[0].result()
 
 

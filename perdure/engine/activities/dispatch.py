@@ -23,7 +23,9 @@ from perdure.engine.payloads import StepInput
 from perdure.engine.runtime.attempts import count_attempts, is_abandoned, is_only_worker, is_repeated_locally
 from perdure.engine.runtime.errors import Reset, RetryStep, describe
 from perdure.engine.runtime.events import REASON
+from perdure.engine.runtime.heartbeats import heartbeats
 from perdure.engine.runtime.host import Host
+from perdure.engine.runtime.slots import NoSlot, Slots
 from perdure.engine.runtime.step import Step
 from perdure.engine.tracing.steps import observed, timed
 from perdure.engine.workflows.options import FAILED, FIRST_DELAY, LOST, MISMATCH, OUTAGE, PAUSE, RESET
@@ -34,7 +36,6 @@ from perdure.messages import Frozen
 from perdure.telemetry import log
 from perdure.text import preview
 
-HEARTBEAT = 0.75  # seconds
 LOST_LIMIT = 4  # a step that has lost so many attempts pauses
 MISMATCH_LIMIT = 20  # attempts to find a worker whose code fits the run, before it pauses
 FINAL = (PAUSE, MISMATCH, RESET)
@@ -56,20 +57,21 @@ ACTIVITIES = {
 
 
 class Activities:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, slots: Slots) -> None:
+        self._host, self._slots = host, slots
         self._last_attempt = asyncio.Lock()
 
     async def step(self, args: Sequence[RawValue]) -> Frozen:
         input: StepInput = activity.payload_converter().from_payload(args[0].payload, StepInput)
-        heartbeats = asyncio.create_task(_send_heartbeats())
         try:
-            result = await self._admit(input)
+            with heartbeats(self._host.app.settings.heartbeat_interval):
+                async with self._slots.slot():
+                    result = await self._admit(input)
+        except NoSlot as error:
+            result = _error(OUTAGE, str(error), input)
         except PerdureError as error:  # from the store, so nothing can be recorded there
             log.warning("the store failed", reason=str(error))
             result = _error(OUTAGE if isinstance(error, Unreachable) else PAUSE, preview(str(error)), input)
-        finally:
-            heartbeats.cancel()
         # Raised apart from its cause, whose message and traceback would otherwise enter the history.
         if isinstance(result, ApplicationError):
             raise result
@@ -160,9 +162,3 @@ def _error(kind: str, reason: str, input: StepInput, delay: timedelta | None = N
         return ApplicationError(reason, type=kind, non_retryable=True)
     made, failed = count_attempts(input.attempts)
     return ApplicationError(reason, made, failed + (kind == FAILED), type=kind, next_retry_delay=delay)
-
-
-async def _send_heartbeats() -> None:
-    while not activity.info().is_local:
-        await asyncio.sleep(HEARTBEAT)
-        activity.heartbeat()

@@ -110,7 +110,7 @@ class Anthropic(Provider[Client]):
             "max_retries": 0,
             "timeout": anthropic.Timeout(None, connect=CONNECT_TIMEOUT),
             "open_telemetry": False,  # the engine makes the call's span
-            "http_client": self._transport and anthropic.DefaultAsyncHttpxClient(transport=self._transport),
+            "http_client": anthropic.DefaultAsyncHttpxClient(**self._http_options()),
         }
 
     async def _post(self, client: Client, body: Json) -> AsyncGenerator[Json, None]:

@@ -22,6 +22,7 @@ Transport: TypeAlias = Union["httpx.AsyncBaseTransport", "httpx2.AsyncBaseTransp
 Json = dict[str, Any]
 
 CONNECT_TIMEOUT = 10  # the rest of a request is under `ModelParams.timeout`
+IDLE_CONNECTIONS = 100
 
 
 class Closable(Protocol):
@@ -95,6 +96,13 @@ class Provider(Adapter, Generic[Client]):
             self._clients[cache_key] = client, close_with_the_loop(client)
             await anext(self._clients[cache_key][1])
         return self._clients[cache_key][0]
+
+    def _http_options(self) -> Json:
+        """For an SDK's HTTP client, which would otherwise hold back requests that have a worker's slot."""
+        import httpx2
+
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS)
+        return {"transport": self._transport} if self._transport else {"limits": limits}
 
     def _address(self) -> tuple[str | None, str | None]:
         # The environment's key is not sent to a server that only the code names.

@@ -39,7 +39,7 @@ class OpenAISDK(Provider[openai.AsyncOpenAI]):
             max_retries=0,
             timeout=openai.Timeout(None, connect=CONNECT_TIMEOUT),
             default_headers=None if self.default_url == OPENAI_URL else _without_openai_headers(),
-            http_client=self._transport and openai.DefaultAsyncHttpxClient(transport=self._transport),
+            http_client=openai.DefaultAsyncHttpxClient(**self._http_options()),
         )
 
     async def _post(self, client: openai.AsyncOpenAI, body: Json) -> AsyncGenerator[Json, None]:

@@ -1,6 +1,7 @@
 """Steps that are retried: what counts, what is shown, and how it ends."""
 
 import asyncio
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -38,11 +39,11 @@ def silence(monkeypatch):
     """An attempt that awaits this is lost, as if its worker had died."""
     silent = asyncio.Event()
 
-    async def send_heartbeats(send=dispatch._send_heartbeats):
-        if not dispatch.activity.info().activity_type.startswith("tool:silent"):
-            await send()
+    def heartbeats(interval, send=dispatch.heartbeats):
+        is_silent = dispatch.activity.info().activity_type.startswith("tool:silent")
+        return nullcontext() if is_silent else send(interval)
 
-    monkeypatch.setattr(dispatch, "_send_heartbeats", send_heartbeats)
+    monkeypatch.setattr(dispatch, "heartbeats", heartbeats)
     monkeypatch.setattr(retry_state, "HEARTBEAT_TIMEOUTS", [timedelta(seconds=1.5)])
     return silent.wait
 
