@@ -1,5 +1,6 @@
 """Where a strategy keeps what it must remember between steps."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 from pydantic import JsonValue
@@ -18,3 +19,6 @@ class StrategyStore(Protocol):
 
     def read(self, id: str) -> list[JsonValue]:
         """That record and all that it comes after, oldest first."""
+
+    def read_back(self, id: str) -> Iterator[tuple[str, JsonValue]]:
+        """The same records with their ids, newest first. Each is read only when it is asked for."""

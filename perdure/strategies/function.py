@@ -2,14 +2,15 @@
 
 Its position is a chain of records: its input, then each step that it asked for and how that step ended. To
 learn what is next, the function is run from the top against that chain, until it asks for something new.
+A position names its whole chain, so a pass that was suspended there is as good as a new one.
 """
 
 from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Protocol, TypeVar, overload
@@ -25,6 +26,7 @@ from perdure.agents.tools import BaseTool
 from perdure.errors import DefinitionError, Fail
 from perdure.strategies.referenced_nodes import referenced
 from perdure.strategies.rerun import Body, Rerun
+from perdure.strategies.rerun_cache import RerunCache
 from perdure.strategies.stateful import load
 
 In = TypeVar("In")
@@ -33,6 +35,8 @@ Out = TypeVar("Out")
 Uses = Iterable[Node[Any, Any] | BaseTool | Iterable[BaseTool]]
 
 POSITIONS = 256
+
+_suspended = RerunCache()  # one for all strategies, so that one limit bounds their memory
 
 
 class FunctionStrategy(Strategy[I_contra, O_co]):
@@ -64,14 +68,14 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
         with self._lock:
             if node := self._nodes_at.get(position):
                 return node
-        with self._rerun(position, store) as rerun:
-            self._remember(position, rerun.node)
-            return rerun.node
+        rerun = self._rerun(position, store)
+        node = rerun.node
+        self._suspend(rerun, position, store)
+        return node
 
     def begin(self, input: Any, store: StrategyStore) -> Visit | Done:
         position = store.write(self.input.dump(input))
-        with self._rerun(position, store) as rerun:
-            return self._decide(rerun, position, store)
+        return self._decide(self._rerun(position, store), position, store)
 
     def proceed(self, position: str, output: Any, store: StrategyStore) -> Visit | Done:
         node = self.node_at(position, store)
@@ -81,32 +85,49 @@ class FunctionStrategy(Strategy[I_contra, O_co]):
         return self._after(position, {"failure": str(failure)}, store)
 
     def _after(self, position: str, ending: dict[str, Any], store: StrategyStore) -> Visit | Done:
-        with self._rerun(position, store) as rerun:
-            rerun.resume(ending)
-            return self._decide(rerun, store.write(ending, position), store)
+        position = store.write(ending, position)
+        return self._decide(self._rerun(position, store), position, store)
 
     def _decide(self, rerun: Rerun, position: str, store: StrategyStore) -> Visit | Done:
-        decision = rerun.decision(position, store)
-        if isinstance(decision, Visit):
-            self._remember(decision.position, decision.node)
-        return decision
+        with ExitStack() as unless_suspended:
+            unless_suspended.callback(rerun.close)
+            decision = rerun.decision(position, store)
+            if isinstance(decision, Visit):
+                unless_suspended.pop_all()
+                self._suspend(rerun, decision.position, store)
+            return decision
 
-    def _remember(self, position: str, node: Node[Any, Any]) -> None:
+    def _suspend(self, rerun: Rerun, position: str, store: StrategyStore) -> None:
         with self._lock:
-            self._nodes_at[position] = node
+            self._nodes_at[position] = rerun.node
+        _suspended.keep(self._key(position, store), rerun)
 
-    @contextmanager
-    def _rerun(self, position: str, store: StrategyStore) -> Iterator[Rerun]:
-        records: list[Any] = store.read(position)
-        input = load(self.input, records[0], f"input of {self.name}")
-        with closing(Rerun(self.name, self._function, input, store)) as rerun:
-            rerun.resume(None)
-            for index, record in enumerate(records[1:]):
-                if index % 2:
-                    rerun.resume(record)
+    def _rerun(self, position: str, store: StrategyStore) -> Rerun:
+        """The function as it is after a record: from the nearest pass that is kept, or else from the top."""
+        records: list[Any] = []
+        rerun = None
+        for id, record in store.read_back(position):
+            if rerun := _suspended.take(self._key(id, store)):
+                break
+            records.append(record)
+        if rerun is None:
+            input = load(self.input, records.pop(), f"input of {self.name}")
+            rerun = Rerun(self.name, self._function, input, store)
+            records.append(None)
+        try:
+            for record in reversed(records):
+                if record and "node" in record:
+                    rerun.expect(record["node"], record["input"])
                 else:
-                    rerun.expect(index // 2 + 1, record["node"], record["input"])
-            yield rerun
+                    rerun.resume(record)
+        except BaseException:
+            rerun.close()
+            raise
+        return rerun
+
+    def _key(self, position: str, store: StrategyStore) -> Hashable:
+        # A fork begins at its source's position, and may be another user's or in no session.
+        return self, position, store.ctx.user, store.ctx.session
 
 
 class StrategyDecorator(Protocol):

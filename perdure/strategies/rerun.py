@@ -1,5 +1,7 @@
 """One pass over a function strategy."""
 
+import contextvars
+import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -20,7 +22,7 @@ Out = TypeVar("Out")
 
 Body = Callable[[Steps, In], Coroutine[Any, Any, Out]]
 
-CLEANUPS = 100  # steps that `finally` blocks may ask for while a re-run is put down
+CLEANUPS = 100  # steps that `finally` blocks may ask for while a pass is closed
 
 
 class Rerun:
@@ -31,6 +33,11 @@ class Rerun:
         self._notes: list[str] = []  # made since the last step ended
         self._coroutine = function(Steps(store.ctx.user, store.ctx.session, self._notes), input)
         self._now: StepRequest | Done | Fail = Done(None)
+        # A pass may go on in another activity's thread, and must still see what the function has set.
+        self._context = contextvars.copy_context()
+        self.close = weakref.finalize(self, self._context.run, _close, self._coroutine)
+        self.steps = 0  # that have ended
+        self.size = len(str(input))  # of what the function was given, and so of what it may be holding
 
     @property
     def node(self) -> Node[Any, Any]:
@@ -38,16 +45,19 @@ class Rerun:
         return self._now.node
 
     def resume(self, ending: dict[str, Any] | None) -> None:
-        """Give the function its step's ending, and let it run until it wishes for another or ends."""
+        """Give the function its step's ending, and let it run until it asks for another or ends."""
         self._notes.clear()
+        if ending is not None:
+            self.steps += 1
+            self.size += len(str(ending))
         try:
             if ending is None:
-                awaited = self._coroutine.send(None)
+                awaited = self._context.run(self._coroutine.send, None)
             elif "failure" in ending:
-                awaited = self._coroutine.throw(Fail(ending["failure"]))
+                awaited = self._context.run(self._coroutine.throw, Fail(ending["failure"]))
             else:
                 output = load(self.node.output, ending["output"], f"output of {self.node.name}")
-                awaited = self._coroutine.send(output)
+                awaited = self._context.run(self._coroutine.send, output)
         except StopIteration as stop:
             self._now = Done(stop.value)
         except Fail as failure:
@@ -61,8 +71,8 @@ class Rerun:
                 raise self._not_a_step()
             self._now = awaited
 
-    def expect(self, number: int, name: str, input: Any) -> None:
-        """Check that the function wishes for the step that it took before."""
+    def expect(self, name: str, input: Any) -> None:
+        """Check that the function asks for the step that it took before."""
         match self._now:
             case StepRequest(node, given) if node.name == name and _same(node, given, input):
                 return
@@ -71,8 +81,8 @@ class Rerun:
             case _:
                 now = "ends before it"
         raise CodeMismatch(
-            f"{self._name} took another path when it was run again: its step {number} was {name}, and now it "
-            f"{now}. Restore the code and resume, or roll back to before that step. "
+            f"{self._name} took another path when it was run again: its step {self.steps + 1} was {name}, "
+            f"and now it {now}. Restore the code and resume, or roll back to before that step. "
             "The clock, chance and I/O belong in a @node."
         )
 
@@ -88,19 +98,20 @@ class Rerun:
         # From the dump, since a `finally` block may yet change the object.
         return Visit(node, node.input.load(input), store.write({"node": node.name, "input": input}, position))
 
-    def close(self) -> None:
-        # Not coroutine.close(), which objects to a `finally` block that awaits a step.
-        for _ in range(CLEANUPS):
-            try:
-                self._coroutine.throw(GeneratorExit())
-            except (GeneratorExit, Exception):
-                return
-
     def _not_a_step(self) -> DefinitionError:
         return DefinitionError(
             f"{self._name} awaited something that is not a step. Move I/O into a @node, wait with "
             "steps.sleep, and run nodes together with parallel(...) or each(...)."
         )
+
+
+def _close(coroutine: Coroutine[Any, Any, Any]) -> None:
+    # Not coroutine.close(), which objects to a `finally` block that awaits a step.
+    for _ in range(CLEANUPS):
+        try:
+            coroutine.throw(GeneratorExit())
+        except (GeneratorExit, Exception):
+            return
 
 
 def _same(node: Node[Any, Any], given: Any, recorded: Any) -> bool:

@@ -11,17 +11,23 @@ class MemoryStore:
     """A strategy's store in memory. Like the real one, it keeps only JSON."""
 
     def __init__(self):
-        self.chains = {None: []}
+        self.chains = {}
         self.notes = []
         self.ctx = Context(engine=self)
 
     def write(self, record, after=None):
         id = uuid4().hex
-        self.chains[id] = [*self.chains[after], json.dumps(record)]
+        self.chains[id] = after, json.dumps(record)
         return id
 
     def read(self, id):
-        return list(map(json.loads, self.chains[id]))
+        return [record for _, record in self.read_back(id)][::-1]
+
+    def read_back(self, id):
+        while id:
+            parent, record = self.chains[id]
+            yield id, json.loads(record)
+            id = parent
 
     def note(self, text):
         self.notes.append(text)

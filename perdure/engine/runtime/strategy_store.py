@@ -1,5 +1,6 @@
 """Where a strategy keeps its records between steps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -20,3 +21,6 @@ class StoredRecords:
 
     def read(self, id: str) -> list[JsonValue]:
         return [link.value.data for link in self.work.chain(id)][::-1]
+
+    def read_back(self, id: str) -> Iterator[tuple[str, JsonValue]]:
+        return ((link.id, link.value.data) for link in self.work.chain(id))
