@@ -48,6 +48,10 @@ class Fail(Exception):
     """Fails the run, which undoes its writes."""
 
 
+class TooLate(Fail):
+    """Private. An undo found that its write can no longer be taken back, so the write stands."""
+
+
 class Halt(Exception):
     """Private. A limit was reached or a text was refused: the run fails, and no strategy can rescue it."""
 

@@ -67,6 +67,7 @@ class Tool(BaseTool, Generic[P, R]):
     """A function that only reads, so it may be retried freely. Calling the tool calls the function."""
 
     needs_roles = False  # whether, over HTTP, it is for operators unless its agent names its roles
+    relays_model = False  # whether the code that calls it only passes on a model's call, which a Guard judges
 
     def __init__(
         self,
@@ -260,6 +261,10 @@ class WriteTool(Tool[P, R]):
         self.recover: Function | None = None  # gives an earlier attempt's result without calling again
         self.stand_in: Function | None = None
         self.checks: list[Function] = []
+
+    @property
+    def can_undo(self) -> bool:
+        return self.reverse is not None
 
     @property
     def _names(self) -> list[str]:

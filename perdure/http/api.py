@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from perdure.engine.health import readiness
 from perdure.errors import Unreachable
-from perdure.http import agents, approvals, discovery, events, front_ends, operators, runs, signals
+from perdure.http import a2a, agents, approvals, discovery, events, front_ends, operators, runs, signals
 from perdure.http.base_api import BaseApi
 
 
@@ -17,7 +17,7 @@ class Api(BaseApi):
     """Routes added to `router` are authenticated and limited like its own."""
 
     def _add_routes(self) -> None:
-        for routes in (discovery, agents, runs, signals, approvals, events, operators, front_ends):
+        for routes in (discovery, agents, runs, signals, approvals, events, operators, front_ends, a2a):
             routes.add_routes(self)
 
     def server(self) -> FastAPI:

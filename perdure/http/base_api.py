@@ -17,7 +17,7 @@ from perdure.base_app import BaseApp
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
-from perdure.engine.client.starting import UnknownToStore, valid_input
+from perdure.engine.client.starting import UnknownToStore, keyed_id, valid_input
 from perdure.engine.client.status import RunStatus
 from perdure.engine.client.visibility import visible
 from perdure.errors import InputError, NotFound, WrongState
@@ -28,7 +28,6 @@ from perdure.http.route import Json, authenticated_route
 from perdure.http.schemas import Problem, RunView
 from perdure.messages import AssistantMessage, Attachment, Message, ToolResult, UserMessage
 from perdure.principal import acting_as
-from perdure.store.content import content_id
 from perdure.telemetry import log
 
 In = TypeVar("In")
@@ -43,11 +42,6 @@ PROBLEMS = {
     422: "The request is wrong.",
     503: "Temporal or the store does not answer.",
 }
-
-
-def keyed_id(agent: Agent[Any, Any], caller: Identity, key: str) -> str:
-    """The id of the run that a request with this idempotency key starts."""
-    return f"{agent.name}-{content_id(caller.user, key)[:24]}"
 
 
 class BaseApi:
@@ -108,7 +102,7 @@ class BaseApi:
         """
         metadata = {**(metadata or {}), **caller.metadata}
         files = await asyncio.to_thread(checked_files, attachments) if attachments else ()
-        id = keyed_id(agent, caller, key) if key else None
+        id = keyed_id(agent.name, caller.user, key) if key else None
         try:
             with acting_as(caller.principal):
                 run = await (await self.client()).start(

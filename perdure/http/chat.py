@@ -12,12 +12,12 @@ from perdure.agents.agent import Agent
 from perdure.engine.client.access import require_role
 from perdure.engine.client.run import Run
 from perdure.engine.client.sessions import store_answer
-from perdure.engine.client.starting import new_record
+from perdure.engine.client.starting import keyed_id, new_record
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
 from perdure.errors import InputError, WrongState
 from perdure.http.auth import Identity
-from perdure.http.base_api import BaseApi, keyed_id
+from perdure.http.base_api import BaseApi
 from perdure.principal import acting_as
 from perdure.protocols.chat import Answer, ChatRequest, Interrupt, Item, Notice, Outcome
 from perdure.store.content import content_id
@@ -158,7 +158,7 @@ class Chat:
         return content_id(self._api.app.settings.task_queue, self._session, ascii(message.id))
 
     def _id(self, message: UserText) -> str:
-        return keyed_id(self._agent, self._caller, self._key(message))
+        return keyed_id(self._agent.name, self._caller.user, self._key(message))
 
     async def _stored(self, message: UserText) -> RunRecord | None:
         return await asyncio.to_thread(self._runs.get, self._id(message))

@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
 from cachetools import TTLCache
 from fastapi import HTTPException, Request
@@ -21,7 +23,22 @@ MINUTE = 60
 USERS = 100_000
 FILE_BYTES = 17_000_000  # the most that attachments may have, in base64 with escapes and line breaks
 HISTORY = 30  # a conversation may be so many times as large as a body
-FILE_DATA = re.compile(rb'"data"\s*:\s*"[^"]*"')
+
+
+@dataclass(frozen=True)
+class InlineFiles:
+    """Where a JSON body has its files, which do not count against the limit on the rest."""
+
+    path: tuple[str, ...]  # the keys that lead to their list
+    key: str  # of each one's base64
+
+    def without(self, body: Any, depth: int = 0) -> Any:
+        if depth == len(self.path):
+            return [{**item, self.key: ""} if self.key in item else item for item in body]
+        return {**body, self.path[depth]: self.without(body[self.path[depth]], depth + 1)}
+
+
+ATTACHMENTS = InlineFiles(("attachments",), "data")
 
 
 class Limits(Variables):
@@ -48,8 +65,9 @@ class RateLimiter:
             raise _too_many(f"The limit is {rate} requests a minute.", refill - MINUTE)
         self._full_at[user] = now + refill
 
-    def limit_body(self, request: Request, has_files: bool = False) -> Request:
+    def limit_body(self, request: Request, files: InlineFiles | None = None) -> Request:
         """The request, with a body that is refused at the limit. FastAPI's own refusal would not name it."""
+        has_files = files is not None
         limit, size = self._limits.body + FILE_BYTES * has_files, 0
         refusal = self._too_large(has_files)
         start = bytearray()  # as much of the body as may come before its files
@@ -62,23 +80,22 @@ class RateLimiter:
             message = await request.receive()
             if (size := size + len(message.get("body", b""))) > limit:
                 raise refusal
-            if has_files and (room := self._limits.body + 1 - len(start)) > 0:
+            if files and (room := self._limits.body + 1 - len(start)) > 0:
                 start.extend(message.get("body", b"")[:room])
-                if len(start) > self._limits.body and b'"attachments"' not in start:
+                if len(start) > self._limits.body and f'"{files.path[-1]}"'.encode() not in start:
                     raise refusal
             return message
 
         return Request(request.scope, receive)
 
-    async def limit_all_but_files(self, request: Request) -> None:
+    async def limit_all_but_files(self, request: Request, files: InlineFiles) -> None:
         body, limit = await request.body(), self._limits.body
         if len(body) <= limit:
             return
         # Parsing much JSON is slow unless nearly all of it is a few long strings.
-        if len(FILE_DATA.sub(b"", body, count=100)) <= limit:
+        if len(re.sub(rb'"%s"\s*:\s*"[^"]*"' % files.key.encode(), b"", body, count=100)) <= limit:
             with suppress(AttributeError, KeyError, TypeError, ValueError, RecursionError):
-                fields = await request.json()
-                rest = {**fields, "attachments": [{**file, "data": ""} for file in fields["attachments"]]}
+                rest = files.without(await request.json())
                 if len(json.dumps(rest, ensure_ascii=False, separators=(",", ":")).encode()) <= limit:
                     return
         raise self._too_large(has_files=True)

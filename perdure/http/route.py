@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from perdure.engine.client.starting import checked
 from perdure.errors import Forbidden, InputError, NotFound, PerdureError, WrongState
 from perdure.http.auth import Authenticator, Identity, unauthorized
-from perdure.http.limits import RateLimiter
+from perdure.http.limits import ATTACHMENTS, InlineFiles, RateLimiter
 from perdure.principal import Principal, acting_as
 from perdure.telemetry import log
 from perdure.text import preview
@@ -22,9 +22,9 @@ from perdure.text import preview
 Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
 
 
-def takes_attachments(endpoint: Endpoint) -> Endpoint:
-    """Let a route's body be larger by the files in its `attachments`."""
-    vars(endpoint)["takes_attachments"] = True
+def takes_attachments(endpoint: Endpoint, files: InlineFiles = ATTACHMENTS) -> Endpoint:
+    """Let a route's body be larger by the files in it."""
+    vars(endpoint)["inline_files"] = files
     return endpoint
 
 
@@ -54,18 +54,18 @@ def authenticated_route(authenticate: Authenticator, limiter: RateLimiter) -> ty
     class AuthenticatedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
-            has_files = getattr(self.endpoint, "takes_attachments", False)
+            files = getattr(self.endpoint, "inline_files", None)
             has_history = getattr(self.endpoint, "takes_history", False)
 
             async def handle_authenticated(request: Request) -> Response:
                 # Before authentication, since an authenticator may read the body too.
                 request = (
-                    limiter.limit_history(request) if has_history else limiter.limit_body(request, has_files)
+                    limiter.limit_history(request) if has_history else limiter.limit_body(request, files)
                 )
                 try:
                     caller = request.state.perdure_caller = await identify(request)
-                    if has_files:
-                        await limiter.limit_all_but_files(request)
+                    if files:
+                        await limiter.limit_all_but_files(request, files)
                     with (
                         acting_as(caller.principal),
                         trace.use_span(_span(request), record_exception=False, set_status_on_exception=False),

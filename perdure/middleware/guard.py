@@ -25,4 +25,4 @@ class Guard(Middleware):
         """Whether calls of this tool wait for approval once untrusted text is in the conversation."""
         if self.holds == "all":
             return isinstance(tool, WriteTool) or tool.has_grounded
-        return isinstance(tool, WriteTool) and tool.reverse is None
+        return isinstance(tool, WriteTool) and not tool.can_undo

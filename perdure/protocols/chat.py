@@ -7,11 +7,12 @@ from urllib.parse import unquote_to_bytes
 from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints
 from pydantic.alias_generators import to_camel
 
+from perdure.engine.client.starting import SESSION_NAME
 from perdure.engine.client.status import RunStatus
 from perdure.messages import Attachment, Frozen
 from perdure.updates import Update, UserText
 
-SessionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$")]
+SessionName = Annotated[str, StringConstraints(pattern=SESSION_NAME)]
 
 
 class Sent(BaseModel):

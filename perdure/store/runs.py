@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, Executable, bindparam, exists, select, update
+from sqlalchemy import Connection, Executable, bindparam, exists, func, select, update
 
 from perdure.errors import InputError, NotFound
 from perdure.messages import Frozen
@@ -65,7 +65,7 @@ class RunRecord(Frozen):
     @property
     def cursor(self) -> str:
         """Its place in a list. The uuid orders runs that began at the same moment."""
-        return f"{(self.created_at - _EPOCH) // _MICROSECOND}-{self.uuid}"
+        return as_cursor(self.created_at, self.uuid)
 
 
 class LockedRun:
@@ -156,10 +156,33 @@ class Runs:
         if before:
             query = query.where(time < before)
         if after is not None:
-            last_time, last_uuid = _read_cursor(after)
+            last_time, last_uuid = read_cursor(after)
             query = query.where(time <= last_time, (time < last_time) | (uuid < last_uuid))
         rows = self._database.rows(query.order_by(time.desc(), uuid.desc()).limit(limit))
         return [RunRecord(**row) for row in rows]
+
+    def last_ended(
+        self,
+        agent: str,
+        user: str,
+        session: str | None,
+        statuses: Collection[str],
+        since: datetime | None,
+        after: tuple[datetime, str] | None,
+        limit: int,
+    ) -> tuple[list[RunRecord], int]:
+        """A page of a user's runs by their end, the latest first, and how many there are on all pages."""
+        time, uuid = runs.c.ended_at, runs.c.uuid
+        wanted = [runs.c.agent == agent, runs.c.user == user, runs.c.status.in_(statuses)]
+        wanted += [runs.c.mode.is_distinct_from("replay"), time >= since if since else time.is_not(None)]
+        wanted += [runs.c.session == session] if session else []
+        (count,) = self._database.rows(select(func.count().label("runs")).where(*wanted))
+        if after:
+            wanted += [time <= after[0], (time < after[0]) | (uuid < after[1])]
+        rows = self._database.rows(
+            select(runs).where(*wanted).order_by(time.desc(), uuid.desc()).limit(limit)
+        )
+        return [RunRecord(**row) for row in rows], count["runs"]
 
     def _leading_key(self, metadata: Mapping[str, str], *, is_narrowed: bool) -> str | None:
         """The key whose index to walk, unless a user's or a session's is better. SQLite cannot tell."""
@@ -251,7 +274,11 @@ class Runs:
         return [RunRecord(**row) for row in self._database.rows(query)]
 
 
-def _read_cursor(cursor: str) -> tuple[datetime, str]:
+def as_cursor(time: datetime, uuid: str) -> str:
+    return f"{(time - _EPOCH) // _MICROSECOND}-{uuid}"
+
+
+def read_cursor(cursor: str) -> tuple[datetime, str]:
     if not (parts := re.fullmatch(CURSOR, cursor)):
         raise InputError("That is not a cursor. Give the `cursor` of the last run of the previous page.")
     return _EPOCH + int(parts[1]) * _MICROSECOND, parts[2]

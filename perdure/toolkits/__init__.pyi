@@ -1,3 +1,4 @@
+from .a2a import RemoteAgent
 from .files import Files
 from .langchain import LangChainTools
 from .mcp import MCP
@@ -40,6 +41,7 @@ __all__ = [
     "PydanticAITools",
     "Recall",
     "Recollection",
+    "RemoteAgent",
     "Retriever",
     "Rules",
     "Screened",

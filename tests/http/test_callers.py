@@ -37,6 +37,10 @@ ROUTES = {
     "GET /agents/office/sessions/{session}/messages": (None, STAFF),
     "POST /agents/office/runs": ({"input": "Hi"}, STAFF),
     "POST /agents/office/sessions/{session}/messages": ({"input": "Hi"}, STAFF),
+    "GET /agents/desk/a2a/.well-known/agent-card.json": (None, EVERYONE),
+    "GET /agents/office/a2a/.well-known/agent-card.json": (None, STAFF),
+    "POST /agents/desk/a2a": ({"jsonrpc": "2.0", "id": 1, "method": "ListTasks"}, EVERYONE),
+    "POST /agents/office/a2a": ({"jsonrpc": "2.0", "id": 1, "method": "ListTasks"}, STAFF),
     "GET /runs": (None, EVERYONE),
     "GET /approvals": (None, EVERYONE),
     "GET /runs/{id}": (None, OWNER),
@@ -78,7 +82,7 @@ app = App([desk, Agent("office", tools=[refund], roles=["staff"])], hide_tool_da
 async def test_each_caller_gets_what_the_table_says_on_every_route(perdure):
     async with perdure.client(app, model=ScriptedModel(then=call(refund, note="INTERNAL"))) as client:
         api = Api(client, authenticate=BearerJWT(secret=kit.SECRET), limits=Limits(rate=100_000))
-        async with kit.serving(api.server(), params={"to_end": False}) as http:
+        async with kit.serving(api.server(), params={"to_end": False, "A2A-Version": "1.0"}) as http:
             paths = (await http.get("/openapi.json")).json()["paths"]
             assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} == ROUTES.keys()
 

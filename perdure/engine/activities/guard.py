@@ -39,7 +39,7 @@ class Claim(NamedTuple):
 
 def is_checked(step: Step, tool: Tool[..., Any]) -> bool:
     """Whether a call of this tool, from where the run is now, needs `check_origins`."""
-    if not isinstance(step.stack[-1].node, Subtask):
+    if not (isinstance(step.stack[-1].node, Subtask) or tool.relays_model):
         return False
     return tool.has_grounded or _is_guarded(step, tool)
 

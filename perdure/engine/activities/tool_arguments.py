@@ -31,7 +31,7 @@ def as_call(tool: Tool[..., Any], arguments: dict[str, JsonValue]) -> Call:
     except ValidationError as error:
         raise CodeMismatch(f"The stored arguments no longer fit {tool.name}: {explain(error)}.") from None
     if isinstance(tool, WriteTool):
-        return Call(tool=tool.name, arguments=values, is_write=True, can_undo=tool.reverse is not None)
+        return Call(tool=tool.name, arguments=values, is_write=True, can_undo=tool.can_undo)
     return Call(tool=tool.name, arguments=values)
 
 

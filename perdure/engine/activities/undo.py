@@ -13,7 +13,7 @@ from perdure.engine.activities.write import finish_despite_cancel, is_same_tool,
 from perdure.engine.payloads import Outcome
 from perdure.engine.runtime.retries import with_retries
 from perdure.engine.runtime.step import Step
-from perdure.errors import CodeMismatch, Fail, Pause, Unreachable
+from perdure.errors import CodeMismatch, Fail, Pause, TooLate, Unreachable
 from perdure.store.journal import TO_UNDO, UNSETTLED, Write, WriteState
 from perdure.store.runs import LockedRun
 from perdure.text import explain
@@ -38,22 +38,22 @@ async def undo(step: Step) -> Outcome:
         write = await finish_despite_cancel(settle(step, tool, write, claim=False))
     if write.state != "done" or not write.revoked_at:  # one that is not revoked was only to be settled
         return Outcome()
-    if tool.reverse:
-        await _reverse(step, tool, write)
-    state: WriteState = "undone" if tool.reverse else "standing"
+    obstacle = await _reverse(step, tool, write) if tool.reverse else f"{tool.name} has no undo"
+    state: WriteState = "standing" if obstacle else "undone"
 
     def mark(locked: LockedRun) -> None:
         step.store.journal.mark(locked, write, state)
-        if tool.reverse:
-            step.events.report("undone", name=tool.name, since=step.since)
+        if obstacle:
+            step.events.report("note", f"{obstacle}, so it stands.", name=tool.name)
         else:
-            step.events.report("note", f"{tool.name} has no undo, so it stands.", name=tool.name)
+            step.events.report("undone", name=tool.name, since=step.since)
 
     await step.save(mark)
     return Outcome(text=state)
 
 
-async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
+async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> str | None:
+    """Gives the reason if the write can no longer be taken back."""
     reverse, ctx = tool.reverse, step.ctx
     assert reverse and write.receipt
     # A copy, since a call of the write that has timed out may still read its own key.
@@ -72,8 +72,11 @@ async def _reverse(step: Step, tool: WriteTool[..., Any], write: Write) -> None:
         raise CodeMismatch(
             f"{name} needs a {tool.output}, unlike the stored result: {explain(error)}. {ADVICE}"
         ) from None
+    except TooLate as error:
+        return str(error)
     except (Fail, Pause) as error:
         raise Pause(f"{str(error).rstrip('.')}. {ADVICE}") from error
+    return None
 
 
 def _tool_that_made(step: Step, write: Write) -> WriteTool[..., Any]:

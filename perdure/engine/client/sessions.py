@@ -11,7 +11,7 @@ from perdure.engine.client import starting
 from perdure.engine.client.attachments import checked_files, files_message
 from perdure.engine.connection import Connection, describe, temporal_errors
 from perdure.engine.past_writes import session_notes
-from perdure.engine.payloads import REPLY_LIMIT, SessionInput, State, WorkflowStart
+from perdure.engine.payloads import REPLY_LIMIT, SessionInput, State, WorkflowStart, approves
 from perdure.engine.workflows import session
 from perdure.engine.workflows.options import TASK_TIMEOUT
 from perdure.errors import InputError, NotFound
@@ -62,7 +62,8 @@ def store_answer(
     head = work.append(None, files_message(app, checked_files(files), now)) if files else None
     start = State.model_validate(turn.start).model_copy(update={"head": head}).model_dump(mode="json")
     merged = {"parent": turn.uuid, "status": MERGED, "reason": question, "ended_at": now, "start": start}
-    return work.create(message.model_copy(update={"input": work.put(app.masked(text)), **merged}))
+    said = text if approves(text) else app.masked(text)  # no mask may turn a yes into a refusal
+    return work.create(message.model_copy(update={"input": work.put(said), **merged}))
 
 
 def _waiting_before(app: BaseApp, message: RunRecord) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ from perdure.messages import Attachment
 from perdure.models.registry import check_name
 from perdure.principal import Principal
 from perdure.store import cleanup
+from perdure.store.content import content_id
 from perdure.store.runs import RunRecord
 from perdure.store.unit_of_work import UnitOfWork
 from perdure.text import explain, preview
@@ -39,6 +40,7 @@ from perdure.text import explain, preview
 NAME_LIMIT = 128
 METADATA_KEYS, METADATA_VALUE = 20, 200
 INPUT_LIMIT = 16_000_000
+SESSION_NAME = r"^[A-Za-z0-9_@:-][A-Za-z0-9_@:.-]{0,127}$"  # over HTTP, where it may be part of a path
 
 
 class UnknownToStore(SetupError):
@@ -84,6 +86,11 @@ def checked_metadata(metadata: Mapping[str, str] | None) -> dict[str, str]:
                 "and no space at either end."
             )
     return dict(metadata)
+
+
+def keyed_id(agent: str, user: str, key: str) -> str:
+    """The id of the run that a user's request with an idempotency key starts."""
+    return f"{agent}-{content_id(user, key)[:24]}"
 
 
 def new_record(
