@@ -6,7 +6,8 @@ import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
 
-from perdure import Agent, App, Fail, ask_user, node
+from perdure import Agent, App, Fail, ask_user, node, write_tool
+from perdure.errors import ModelError
 from perdure.testing import call
 from tests.fixtures.workers import eventually
 from tests.http import kit
@@ -234,6 +235,27 @@ async def test_endings_typed_results_and_hidden_tool_data(perdure):
         [asked] = interrupts(await post(http, resume=answer(interrupts(held)[0], {"approved": False})))
         dismissed = await post(http, resume=[{"interruptId": asked["id"], "status": "cancelled"}])
         assert (dismissed[-1]["outcome"], ledger) == ({"type": "cancelled"}, [])
+
+
+async def test_an_expired_approval_and_a_pause_leave_a_thread_that_can_go_on(perdure):
+    @write_tool(approval=True, approval_timeout=0.1)
+    def hurry() -> None:
+        ledger.append("late")
+
+    app = App([Agent("clerk", tools=[hurry])])
+    async with served(perdure, call(hurry), ModelError("A bad key."), "Sorry.", app=app) as (client, http):
+        run = await client.start("clerk", "Go", user="ada", session="t")
+        async for update in run.updates(to_end=True):
+            if getattr(update, "status", None) == "paused":
+                break
+        [expired] = (await run.show()).approvals
+        late = await post(http, resume=answer({"id": f"{run.id}/{expired.id}"}, {"approved": True}))
+        [paused] = interrupts(late)
+        assert "has expired" in custom(late, "notice")[0] and "bad key" not in json.dumps(late)
+        assert paused["reason"] == "perdure:waiting"
+
+        await run.resume()
+        assert (text(await post(http, resume=answer(paused, "now?"))), ledger) == ("Sorry.", [])
 
 
 async def test_a_message_queued_behind_a_question_shows_that_question(perdure):
