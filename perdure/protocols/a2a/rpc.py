@@ -54,13 +54,14 @@ class Request:
         id = sent.get("id", False)
         if isinstance(id, bool | list | dict) or id in (float("inf"), float("-inf")):
             raise InvalidRequestError("A request needs an id, which is a string or a number.")
-        self.id, self.method, self.params = id, sent.get("method"), sent.get("params", {})  # type: ignore[assignment]
-        if sent.get("jsonrpc") != "2.0" or not isinstance(self.method, str):
+        self.id = id
+        if sent.get("jsonrpc") != "2.0" or not isinstance(sent.get("method"), str):
             raise InvalidRequestError('A request needs "jsonrpc": "2.0" and a method.')
+        self.method, self.params = sent["method"], sent.get("params", {})
         if content_type.partition(";")[0].strip().lower() not in MEDIA_TYPES:
             raise ContentTypeNotSupportedError("Send the header Content-Type: application/json.")
         if not re.fullmatch(rf"{re.escape(VERSION)}(\.[0-9]+)?", version.strip()):
-            asked = preview(version, 20) or "0.3, which no version means,"
+            asked = preview(version, 20) or "0.3 (the default)"
             raise VersionNotSupportedError(
                 f"A2A {asked} is not supported. Send the header A2A-Version: {VERSION}."
             )

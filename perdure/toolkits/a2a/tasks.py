@@ -171,7 +171,10 @@ def _read(session: Session, task: Task) -> RemoteTask:
     state = TaskState.Name(status.state).removeprefix("TASK_STATE_").lower()
     text = _text(status.message.parts)
     if state == "completed":
-        text = "\n\n".join(filter(None, (_text(artifact.parts) for artifact in task.artifacts))) or text
+        text = (
+            "\n\n".join(filter(None, (_text(artifact.parts, joint="") for artifact in task.artifacts)))
+            or text
+        )
     found = RemoteTask(id=task.id, state=state, text=session.hide(text))
     if state != "input_required":
         return found
@@ -180,8 +183,8 @@ def _read(session: Session, task: Task) -> RemoteTask:
     return found.model_copy(update={**asked, "text": found.text or "It needs more input."})
 
 
-def _text(parts: Iterable[Part]) -> str:
-    """Adjacent texts are the pieces of one. A file is only named, and its URL is not fetched."""
+def _text(parts: Iterable[Part], joint: str = "\n") -> str:
+    """An artifact's texts are the pieces of one. A file is only named, and its URL is not fetched."""
     pieces = []
     for part in parts:
         match part.WhichOneof("content"):
@@ -193,4 +196,4 @@ def _text(parts: Iterable[Part]) -> str:
                 pieces.append(
                     f"\n[file: {' '.join(filter(None, (part.filename, part.media_type, part.url)))}]\n"
                 )
-    return "".join(pieces).strip("\n")
+    return joint.join(pieces).strip("\n")
