@@ -11,6 +11,7 @@ from perdure.engine.health import readiness
 from perdure.errors import Unreachable
 from perdure.http import a2a, agents, approvals, discovery, events, front_ends, operators, runs, signals
 from perdure.http.base_api import BaseApi
+from perdure.http.page import add_page
 
 
 class Api(BaseApi):
@@ -21,7 +22,7 @@ class Api(BaseApi):
             routes.add_routes(self)
 
     def server(self) -> FastAPI:
-        """A whole ASGI application: the router, the OpenAPI pages and the probes."""
+        """A whole ASGI application: the router, the web page, the OpenAPI pages and the probes."""
         server = FastAPI(
             title="Perdure",
             version=version("perdure"),
@@ -31,6 +32,7 @@ class Api(BaseApi):
             },
         )
         server.include_router(self.router)
+        add_page(server)
 
         @server.get("/healthz", include_in_schema=False)
         async def alive() -> PlainTextResponse:

@@ -24,7 +24,7 @@ Port = Annotated[int, Parameter(validator=PORTS)]
 
 
 async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
-    """Offer the agents over HTTP, with the routes of api.py if the app's folder has one.
+    """Offer the agents over HTTP and in a web page, with the routes of api.py if the app's folder has one.
 
     Args:
         host: The address to listen on. Any but loopback needs authentication.
