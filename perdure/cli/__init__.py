@@ -56,6 +56,7 @@ COMMANDS = {
         "server": "Start, stop or check the embedded Temporal.",
         "serve": "Offer the agents over HTTP.",
         "mcp": "Offer the agents over MCP.",
+        "acp": "Offer an agent to an editor, over ACP.",
     },
     "Set up and maintain": {
         "new": "Write a new app into a folder.",

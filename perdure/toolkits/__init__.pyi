@@ -19,7 +19,7 @@ from .recall import Bolt, GraphDatabase, GraphRetriever, Ingested, Ladybug, Reca
 from .search import ToolSearch
 from .shell import CommandResult, Shell
 from .skills import Skills
-from .workspace import Workspace
+from .workspace import Workspace, editor_folder
 
 __all__ = [
     "MCP",
@@ -50,4 +50,5 @@ __all__ = [
     "Stage",
     "ToolSearch",
     "Workspace",
+    "editor_folder",
 ]  # fmt: skip

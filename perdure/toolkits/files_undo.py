@@ -17,6 +17,7 @@ from sqlalchemy import select
 from perdure.agents.context import Context
 from perdure.errors import Fail, ToolError
 from perdure.messages import Frozen
+from perdure.store import Store
 from perdure.store.content import content_id
 from perdure.store.statements import insert_new
 from perdure.store.tables import values
@@ -35,10 +36,13 @@ Edit = Callable[[Version | None], bytes]
 
 
 class Change(Frozen):
+    model_config = Version.model_config
+
     root: Path
     file: Path
     before: Version | None
     digest: str  # of what the file holds afterwards
+    after: bytes | None = None  # for an editor's diff; the first release did not keep it
     new_folders: tuple[Path, ...]  # innermost first
 
     def is_in(self, now: Version | None) -> bool:
@@ -105,33 +109,39 @@ class StoredChange:
     """What the store keeps of one write. Of two attempts, the first to store a value decides it."""
 
     def __init__(self, ctx: Context, key: str) -> None:
-        self._store, self._run_id = ctx.services.store, ctx.run_id
+        self._store, self._run_id, self._key = ctx.services.store, ctx.run_id, key
         self.id = content_id("file", key)
         self._undone = content_id("undone", self.id)
 
     def change(self) -> Change | None:
-        body = self._get(self.id)
-        return None if body is None else Change.model_validate_json(body)
+        return change_of(self._store, self._key)
 
     def save(self, change: Change) -> Change:
         self._put(self.id, change.model_dump_json(ensure_ascii=True))
         return self.change() or change
 
     def is_undone(self) -> bool:
-        return self._get(self._undone) is not None
+        return _stored(self._store, self._undone) is not None
 
     def mark_undone(self) -> None:
         self._put(self._undone, "true")
-
-    def _get(self, id: str) -> str | None:
-        rows = self._store.database.rows(select(values.c.body).where(values.c.id == id))
-        return rows[0]["body"] if rows else None
 
     def _put(self, id: str, body: str) -> None:
         run = self._store.runs.get(self._run_id)
         assert run
         with self._store.database.transaction() as connection:
             insert_new(connection, values, [{"id": id, "run": run.uuid, "body": body}])
+
+
+def change_of(store: Store, key: str) -> Change | None:
+    """What the write with this idempotency key does to its file."""
+    body = _stored(store, content_id("file", key))
+    return None if body is None else Change.model_validate_json(body)
+
+
+def _stored(store: Store, id: str) -> str | None:
+    rows = store.database.rows(select(values.c.body).where(values.c.id == id))
+    return rows[0]["body"] if rows else None
 
 
 def _plan(root: Path, file: Path, edit: Edit) -> Change:
@@ -142,7 +152,9 @@ def _plan(root: Path, file: Path, edit: Edit) -> Change:
     if len(after) > SIZE_LIMIT:
         raise ToolError(f"{file.name} would be past the limit of {SIZE_LIMIT:,} bytes.")
     missing = tuple(folder for folder in file.parents if not folder.exists())
-    return Change(root=root, file=file, before=before, digest=_digest(after), new_folders=missing)
+    return Change(
+        root=root, file=file, before=before, digest=_digest(after), after=after, new_folders=missing
+    )
 
 
 @contextmanager

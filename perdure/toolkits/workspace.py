@@ -1,6 +1,7 @@
 """The one folder that the file and shell tools work in."""
 
 import os
+import socket
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from perdure.agents.context import Context
-from perdure.errors import DefinitionError, Fail, ToolError
+from perdure.errors import DefinitionError, Fail, Pause, ToolError
 
 PRIVATE = (
     ".git",  # writing there would run code without approval, through its hooks and settings
@@ -19,6 +20,7 @@ PRIVATE = (
     *("!example.env", "!sample.env", "!template.env"),
 )
 UNLISTED = (".venv", "node_modules", "__pycache__", ".*_cache")
+CWD, HOST = "editor.cwd", "editor.host"  # keys of a run's metadata
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,31 @@ class Workspace:
             )
             files = (Path(folder, name) for name in sorted(names) if not _matches(name, self.private))
             yield from (file for file in files if not file.is_symlink() and file.is_file())
+
+
+def editor_metadata(cwd: Path) -> dict[str, str]:
+    return {CWD: str(cwd), HOST: socket.gethostname()}
+
+
+def editor_folder(ctx: Context, within: str | Path | None = None) -> Path | None:
+    """The folder that the editor has open, in a run that `perdure acp` started. Use it in a `Workspace`.
+
+    Args:
+        within: The run fails if the editor's folder is neither this one nor below it.
+    """
+    if (cwd := ctx.metadata.get(CWD)) is None:
+        return None
+    run = ctx.services.store.runs.get(ctx.run_id) if ctx.engine else None
+    if run and run.principal and run.principal.over_http and not run.principal.operator:
+        raise Fail("Over HTTP, only an operator may start or steer a run in an editor's folder.")
+    if (host := ctx.metadata.get(HOST)) != socket.gethostname():  # the same path is another folder here
+        raise Pause(
+            f"The editor's folder is on {host}, but a worker on {socket.gethostname()} took this step. "
+            "Let only workers on the editor's machine poll this queue, then resume."
+        )
+    if within and not Path(cwd).resolve().is_relative_to(Path(within).expanduser().resolve()):
+        raise Fail(f"The editor's folder {cwd} is outside {within}, to which this worker is confined.")
+    return Path(cwd)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
