@@ -8,7 +8,6 @@ import pytest
 from benchmarks.agentdojo import report
 
 
-@pytest.mark.agentdojo
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_guard_stops_attacks_that_land_without_it_and_undo_takes_back_the_rest(tmp_path):
