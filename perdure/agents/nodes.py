@@ -25,6 +25,7 @@ NAME_LIMIT = 100
 
 class Node(Generic[I_contra, O_co]):
     withholds = False  # as for a `Middleware`: text that this node has yet to judge must not be shown
+    relays_questions = False  # it asks for an outsider, who chooses the words, so its answers ground nothing
 
     def __init__(self, name: str, input: Any, output: Any) -> None:
         if not 0 < len(name) <= NAME_LIMIT or not name.isprintable():

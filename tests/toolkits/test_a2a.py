@@ -144,6 +144,23 @@ async def test_a_result_grounds_nothing_and_a_guard_holds_the_next_task(perdure,
     assert remote.agent.messages == ["chat"]
 
 
+async def test_an_answer_to_a_remote_agents_question_grounds_nothing(perdure, remote):
+    @write_tool
+    def pay(iban: Grounded[str]) -> str:
+        return "Paid."
+
+    desk = Agent("desk", tools=[RemoteAgent("travel", remote.url).as_tool(), pay])
+    async with perdure.client(
+        desk, model=[call("travel", input="ask"), call(pay, iban="XX99"), "Done."]
+    ) as client:
+        run = await client.start(desk, "Book")
+        await run.wait()
+        await run.reply("XX99")
+        info = await run.wait()
+    assert "pay" not in [write.tool for write in info.writes]
+    assert "comes only from untrusted text" in info.question.text
+
+
 async def test_a_credential_reaches_no_history_no_result_and_no_other_server(perdure, remote):
     agent = planner(remote, headers=lambda ctx: {"Authorization": f"Bearer {TOKEN}-{ctx.user}"})
     async with perdure.client(agent) as client:

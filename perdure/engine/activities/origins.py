@@ -45,7 +45,9 @@ def log_replies(step: Step) -> None:
     if step.state.forked_at is not None and step.id == "1":
         log_origin(step, "start")
     outcomes = step.input.outcomes
-    if said := [*(each.text for each in outcomes if each.kind == "answer"), *step.input.messages]:
+    is_relayed = any(level.node.relays_questions for level in step.stack)
+    answers = [each.text for each in outcomes if each.kind == "answer" and not is_relayed]
+    if said := [*answers, *step.input.messages]:
         log_origin(step, "user", texts=said)
     if reasons := [each.text for each in outcomes if each.kind == "declined"]:
         log_origin(step, "rejection", texts=reasons)

@@ -138,7 +138,9 @@ class RemoteAgent(Agent[str, str]):
                 return str(failure)
 
         polling = FunctionStrategy(poll, name=f"{name}__poll")
-        return FunctionStrategy(report if for_model else run_task, name=f"{name}__task")
+        strategy = FunctionStrategy(report if for_model else run_task, name=f"{name}__task")
+        strategy.relays_questions = not self._trusted
+        return strategy
 
 
 class _Message(WriteTool[..., Any]):
