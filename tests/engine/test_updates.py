@@ -95,6 +95,16 @@ async def test_a_customer_gets_no_tool_data_that_the_app_hides(perdure):
     assert [each.text for each in of(Text, updates)] == [LONG]
 
 
+async def test_where_tool_data_is_hidden_a_customer_gets_only_an_input_that_was_their_message(perdure):
+    shown = []
+    async with perdure.client(App([desk], hide_tool_data=True), worker=False) as client:
+        for options in ({"roles": []}, {"roles": [], "session": "s"}, {}):
+            run = await client.start(desk, "Risk: high", attachments=[PHOTO], **options)
+            input, *_ = await run.past_updates()
+            shown.append((input.text, len(input.attachments)))
+    assert shown == [("(withheld)", 0), ("Risk: high", 1), ("Risk: high", 1)]
+
+
 async def test_a_reply_that_a_middleware_changed_is_shown_as_it_was_changed(perdure):
     class Polite(Middleware):
         async def wrap_model(self, ctx, request, proceed):

@@ -9,8 +9,8 @@ from typing import Any
 from perdure.agents.values import shown_text
 from perdure.base_app import BaseApp
 from perdure.engine.client.attachments import input_files
-from perdure.engine.client.status import RunStatus
-from perdure.engine.client.visibility import visible
+from perdure.engine.client.status import WITHHELD, RunStatus
+from perdure.engine.client.visibility import is_input_visible, visible
 from perdure.errors import NotFound
 from perdure.events import Event
 from perdure.messages import Attachment
@@ -56,6 +56,8 @@ class Translator:
     def input(self) -> UserText:
         """Reads the store."""
         store, run = self._app.store, self._run
+        if not is_input_visible(self._app, run, self._viewer):
+            return UserText(id=f"{run.id}-0", text=WITHHELD)
         text = shown_text(store.content.value(run.input).data)
         return UserText(id=f"{run.id}-0", text=text, attachments=input_files(store, run))
 

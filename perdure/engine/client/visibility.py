@@ -12,6 +12,7 @@ from perdure.engine.client.status import CANCEL_PENDING, QUEUED, WITHHELD, RunSt
 from perdure.events import Event
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.principal import Principal
+from perdure.store.runs import RunRecord
 
 HIDDEN_REASON = "It has met a fault that an operator can see."
 
@@ -50,6 +51,11 @@ def visible(app: BaseApp, item: Item, viewer: Principal) -> Item | None:
     if not app.hide_tool_data:
         return item
     return _event(item) if isinstance(item, Event) else _message(item)
+
+
+def is_input_visible(app: BaseApp, run: RunRecord, viewer: Principal) -> bool:
+    """A session's message is the user's own. Any other input may be the app's, and hold its data."""
+    return viewer.operator or not app.hide_tool_data or run.session is not None
 
 
 def _write(write: WriteSummary, hide_arguments: bool) -> WriteSummary:
