@@ -13,7 +13,19 @@ import jsonschema
 import pytest
 
 from activities.coding import folder
-from perdure import Agent, Approval, Context, Fail, Files, Guard, Workspace, ask_user, write_tool
+from perdure import (
+    Agent,
+    Approval,
+    Context,
+    Fail,
+    Files,
+    Guard,
+    Steps,
+    Workspace,
+    ask_user,
+    strategy,
+    write_tool,
+)
 from perdure.embedded.temporal import EmbeddedTemporal
 from perdure.errors import Pause
 from perdure.principal import Principal, acting_as
@@ -350,6 +362,19 @@ async def test_a_message_sent_before_a_picked_up_turn_asks_does_not_answer_it(pe
             assert await peer.stop_reason(peer.prompt("no")) == "end_turn"
     assert "Got no." in peer.said()
     assert paid == ["ann"]
+
+
+async def test_text_answers_the_question_of_an_agent_with_a_typed_input(perdure, tmp_path):
+    @strategy
+    async def order(steps: Steps, count: int) -> str:
+        return f"{count} of {await steps.ask('Which tea?')}"
+
+    agent = Agent("tea", strategy=order)
+    async with perdure.client(agent) as client, editor(client, agent, tmp_path) as peer:
+        await peer.open()
+        for text in ("2", "green"):
+            assert await peer.stop_reason(peer.prompt(text)) == "end_turn"
+    assert peer.said() == "Which tea?2 of green"
 
 
 async def test_a_prompts_blocks_reach_the_model_and_a_load_replays_them(perdure, payer, tmp_path):

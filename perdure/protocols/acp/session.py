@@ -106,9 +106,15 @@ class Session:
         if self._unused_servers:
             await self._editor.say(NO_MCP.format(preview(", ".join(self._unused_servers))))
             self._unused_servers = ()
+        if turn := next((each for each in self._turns if each.questions), None):
+            # Not as a session's message, which must be of the agent's input type.
+            await turn.run.reply(
+                prompt.text, question_id=turn.questions[0].id, attachments=prompt.attachments
+            )
+            return turn
         run = await offer.client.start(
             offer.agent.name,
-            prompt.text if is_reply else offer.parse(prompt.text),
+            offer.parse(prompt.text),
             user=offer.user,
             session=self._editor.session,
             model=offer.model,
