@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any
 
 from perdure.agents.agent import Agent
-from perdure.engine.client.access import require_role
+from perdure.engine.client import replies
 from perdure.engine.client.run import Run
-from perdure.engine.client.sessions import store_answer
-from perdure.engine.client.starting import keyed_id, new_record
+from perdure.engine.client.starting import keyed_id
 from perdure.engine.client.status import RunStatus
 from perdure.engine.payloads import REPLY_LIMIT
 from perdure.errors import InputError, WrongState
@@ -20,7 +19,6 @@ from perdure.http.auth import Identity
 from perdure.http.base_api import BaseApi
 from perdure.principal import acting_as
 from perdure.protocols.chat import Answer, ChatRequest, Interrupt, Item, Notice, Outcome
-from perdure.store.content import content_id
 from perdure.store.runs import MERGED, RunRecord
 from perdure.text import preview
 from perdure.updates import Discard, Reasoning, ReplyEnded, Text, ToolStarted, UserText
@@ -103,8 +101,8 @@ class Chat:
         key, files = self._key(message), message.attachments
         input: object = message.text
         if not self._takes(message.text):
-            if answer := await self._stored_answer(message):
-                return await self._turn(await (await self._api.client()).launch(answer), answer)
+            if asker := await self._send_as_reply(message):
+                return await self._turn(asker, await self._stored(message))
             with suppress(ValueError, RecursionError):
                 input = json.loads(message.text)
         try:
@@ -122,20 +120,17 @@ class Chat:
             return isinstance(self._agent.strategy.input.validate(text), str)
         return False
 
-    async def _stored_answer(self, message: UserText) -> RunRecord | None:
+    async def _send_as_reply(self, message: UserText) -> Run[Any] | None:
         """Text that the agent could not start with may still answer its question."""
-        if stored := await self._stored(message):
-            return stored if stored.status == MERGED else None
+        id = self._id(message)
+        if await self._stored(message):
+            return await replies.repeat(await self._api.client(), id)
         run = await self._open_run()
         asked = [each for each in (await run.status()).questions if each.kind == "ask"] if run else []
         if not (run and asked):
             return None
-        app, id, caller = self._api.app, self._id(message), self._caller
-        require_role(app, run.record.agent, caller.principal)
-        new = new_record(app, self._agent.name, id, caller.user, None, self._session, caller=caller.principal)
-        return await asyncio.to_thread(
-            store_answer, app, new, run.record, asked[0].id, message.text, message.attachments
-        )
+        await replies.send(run, id, message.text, asked[0].id, message.attachments)
+        return run
 
     async def _would_join(self, run: Run[Any], message: UserText) -> bool:
         """While staff decide, text joins the waiting turn and starts none."""
@@ -154,8 +149,7 @@ class Chat:
         return Turn(run, message.id, before[-1] if before else None)
 
     def _key(self, message: UserText) -> str:
-        """With the task queue, as a session's mailbox has, since apps may share a Temporal namespace."""
-        return content_id(self._api.app.settings.task_queue, self._session, ascii(message.id))
+        return replies.message_key(self._api.app, self._session, message.id)
 
     def _id(self, message: UserText) -> str:
         return keyed_id(self._agent.name, self._caller.user, self._key(message))

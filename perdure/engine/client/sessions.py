@@ -1,23 +1,20 @@
 """A session's messages: queueing them in its mailbox, and preparing each one's turn."""
 
 import asyncio
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from temporalio.exceptions import ApplicationError
 
 from perdure.base_app import BaseApp
 from perdure.engine.client import starting
-from perdure.engine.client.attachments import checked_files, files_message
 from perdure.engine.connection import Connection, describe, temporal_errors
 from perdure.engine.past_writes import session_notes
-from perdure.engine.payloads import REPLY_LIMIT, SessionInput, State, WorkflowStart, approves
+from perdure.engine.payloads import SessionInput, State, WorkflowStart
 from perdure.engine.workflows import session
 from perdure.engine.workflows.options import TASK_TIMEOUT
-from perdure.errors import InputError, NotFound
-from perdure.messages import Attachment
+from perdure.errors import NotFound
 from perdure.store.content import content_id
-from perdure.store.runs import MERGED, LockedRun, RunRecord
+from perdure.store.runs import LockedRun, RunRecord
 from perdure.store.unit_of_work import UnitOfWork
 
 PREFIX = "session/"
@@ -50,20 +47,6 @@ async def restart_mailbox(connection: Connection, answer: RunRecord) -> None:
     """A message that answered a question needs no turn, but those before it may have lost their mailbox."""
     if await asyncio.to_thread(_waiting_before, connection.app, answer):
         await post(connection, answer)
-
-
-def store_answer(
-    app: BaseApp, message: RunRecord, turn: RunRecord, question: str, text: str, files: Sequence[Attachment]
-) -> RunRecord:
-    """Store a message that only answers a turn, so need not be of its agent's type. `launch` delivers it."""
-    if len(text) > REPLY_LIMIT:
-        raise InputError(f"The answer has {len(text):,} characters, past the limit of {REPLY_LIMIT:,}.")
-    work, now = UnitOfWork(app.store, message.uuid), message.created_at
-    head = work.append(None, files_message(app, checked_files(files), now)) if files else None
-    start = State.model_validate(turn.start).model_copy(update={"head": head}).model_dump(mode="json")
-    merged = {"parent": turn.uuid, "status": MERGED, "reason": question, "ended_at": now, "start": start}
-    said = text if approves(text) else app.masked(text)  # no mask may turn a yes into a refusal
-    return work.create(message.model_copy(update={"input": work.put(said), **merged}))
 
 
 def _waiting_before(app: BaseApp, message: RunRecord) -> tuple[str, ...]:

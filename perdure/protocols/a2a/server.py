@@ -127,7 +127,7 @@ class Server:
             raise InvalidParamsError("A context's id has up to 128 letters, digits and the signs _ @ : . -")
         # A repeat of a message that began a context must get the same one.
         context = tasks.context_of(run.record) if run else context or content_id(self.agent.name, id)
-        key = f"a2a/{self.client.app.settings.task_queue}/{context}/{id}"  # apps may share a namespace
+        key = replies.message_key(self.client.app, context, id)
         message = keyed_id(self.agent.name, self.user, key)
         if replied_to := await replies.repeat(self.client, message):
             if run and run.id != replied_to.id:
