@@ -99,6 +99,10 @@ def plan_rollback(store: Store, run: RunRecord, to: int, messages_only: bool) ->
 async def rollback(connection: Connection, record: RunRecord, to: int, messages_only: bool) -> None:
     app, temporal = connection.app, connection.temporal
     described = await describe(temporal, record.id)
+    if described and await described.memo_value("uuid", None) != record.uuid:
+        if not described.close_time:  # it would get the signal, and undo its own writes
+            raise WrongState(f"Another workflow is open under the id {record.id}. Wait until it has ended.")
+        described = None
     if record.session and (other := await sessions.other_open_turn(connection, record)):
         raise WrongState(
             f"{other.id} is open in the same session. Roll {record.id} back once that has ended."
