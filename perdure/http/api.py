@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
-from fastapi.responses import PlainTextResponse
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse, PlainTextResponse
+from starlette.routing import Match
 
 from perdure.engine.health import readiness
 from perdure.errors import Unreachable
@@ -32,6 +33,7 @@ class Api(BaseApi):
             },
         )
         server.include_router(self.router)
+        server.add_exception_handler(405, _method_not_allowed)
         add_page(server)
 
         @server.get("/healthz", include_in_schema=False)
@@ -47,3 +49,14 @@ class Api(BaseApi):
             return PlainTextResponse(text, status)
 
         return server
+
+
+async def _method_not_allowed(request: Request, error: Exception) -> JSONResponse:
+    """FastAPI's own `Allow` names the methods of only the first route with this path."""
+
+    def allows(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+    allowed = ", ".join(filter(allows, ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")))
+    return JSONResponse({"detail": getattr(error, "detail", "")}, 405, {"allow": allowed})

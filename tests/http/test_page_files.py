@@ -53,3 +53,11 @@ async def test_a_front_end_of_another_origin_that_sends_its_own_token_is_served(
     async with client(api.server()) as http:
         for headers, status in cases:
             assert (await http.post("/ping", headers=foreign | headers)).status_code == status, headers
+
+
+async def test_a_wrong_method_is_told_every_method_of_its_path():
+    async with client(Api(kit.app).server()) as http:
+        for path, allowed in {"/agents/clerk/sessions/s/messages": "GET, POST", "/caller": "GET"}.items():
+            response = await http.put(path)
+            assert (response.status_code, response.headers["allow"]) == (405, allowed)
+            assert response.json() == {"detail": "Method Not Allowed"}
