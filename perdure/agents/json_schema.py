@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic import JsonValue
 from pydantic_core import from_json
+from typing_extensions import TypedDict
 
 from perdure.agents.arguments import Arguments, BadArguments
+from perdure.agents.marks import Grounded
 from perdure.agents.values import MARK, unwrap, wrap
 from perdure.errors import DefinitionError
+from perdure.models.schemas import alternatives
 from perdure.text import preview
 
 if TYPE_CHECKING:
@@ -59,6 +62,23 @@ class SchemaArguments(Arguments):
     def offered(self, values: dict[str, Any]) -> dict[str, Any]:
         # An undo or an approval may name an argument that the model left out.
         return dict.fromkeys(self.schema["properties"]) | values | {"arguments": values}
+
+
+def grounded_hints(part: Schema, root: Schema, paths: Collection[str], owner: str) -> dict[str, Any]:
+    """A type hint for each property, with `Grounded` at paths such as `iban` or `body.payee.iban`."""
+    properties = {k: v for each in alternatives(part, root) for k, v in each.get("properties", {}).items()}
+    hints: dict[str, Any] = {name: Grounded[Any] if name in paths else Any for name in properties}
+    nested: dict[str, list[str]] = {}
+    for path in sorted(set(paths) - hints.keys()):
+        name, _, rest = path.partition(".")
+        if name not in properties:
+            raise DefinitionError(f"{owner}: grounded= names {path!r}, which is no parameter or field.")
+        nested.setdefault(name, []).append(rest)
+    for name, inner in nested.items():
+        fields = grounded_hints(properties[name], root, inner, owner)
+        if name not in paths:
+            hints[name] = TypedDict("Fields", fields)  # type: ignore[operator]
+    return hints
 
 
 def transformed(schema: Any, change: Callable[[Schema], Schema]) -> Any:

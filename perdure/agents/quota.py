@@ -17,7 +17,8 @@ class Quota:
     """
     Args:
         limit: The most that a user's calls may add up to.
-        of: The parameter to add up. Without it, each call counts as one.
+        of: The parameter to add up, or with a JSON schema a field such as `body.amount`.
+            Without it, each call counts as one.
         per: How long a call counts. A plain number is seconds.
         name: Tools whose quotas have one name draw on one sum. By default it is the tool's name.
     """
@@ -39,10 +40,17 @@ class Quota:
 
     def amount(self, arguments: Mapping[str, Any]) -> Decimal:
         """What a call counts as. A negative amount makes no room, and one that is no number is refused."""
-        amount = Decimal(1) if self.of is None else as_number(arguments.get(self.of))
+        amount = Decimal(1) if self.of is None else as_number(_at(self.of, arguments))
         if amount is None:
             raise ToolError(f"Not run: this tool has a quota, so {self.of} must be a finite number.")
         return max(amount, Decimal())
+
+
+def _at(path: str, value: object) -> object:
+    if not isinstance(value, Mapping):
+        return None
+    name, _, rest = path.partition(".")
+    return _at(rest, value.get(name)) if rest else value.get(name)
 
 
 def as_number(value: object) -> Decimal | None:

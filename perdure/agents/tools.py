@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ from perdure.agents.approval import Approval
 from perdure.agents.arguments import Arguments, TypedArguments, portable_name, tool_spec
 from perdure.agents.context import Context
 from perdure.agents.functions import ContextFunction, Function, SchemaFunction
-from perdure.agents.json_schema import SchemaArguments
+from perdure.agents.json_schema import SchemaArguments, grounded_hints
 from perdure.agents.marks import Mark, has_mark
 from perdure.agents.options import check_kinds, known_options
 from perdure.agents.quota import Quota
@@ -93,6 +93,7 @@ class Tool(BaseTool, Generic[P, R]):
         documented, parameters = self.function.documentation()
         checked = arguments or TypedArguments(self.function, parameters)
         super().__init__(name or self.function.name, description or documented, checked)
+        self.hints = {name: self.function.hints.get(name) for name in self.function.parameters}
         self.output: ValueType[Any] = ValueType(self.function.hints.get("return", Any), self.name)
         self.timeout = seconds(timeout)
         self.retries = retries
@@ -114,6 +115,8 @@ class Tool(BaseTool, Generic[P, R]):
         idempotent: bool = ...,
         approval: ApprovalRule = ...,
         approval_timeout: Duration | None = ...,
+        quota: Quota | None = ...,
+        grounded: Collection[str] = ...,
         trusted: bool = ...,
         timeout: Duration = ...,
         retries: int = ...,
@@ -131,6 +134,8 @@ class Tool(BaseTool, Generic[P, R]):
         idempotent: bool = ...,
         approval: ApprovalRule = ...,
         approval_timeout: Duration | None = ...,
+        quota: Quota | None = ...,
+        grounded: Collection[str] = ...,
         trusted: bool = ...,
         timeout: Duration = ...,
         retries: int = ...,
@@ -147,6 +152,8 @@ class Tool(BaseTool, Generic[P, R]):
         idempotent: bool = False,
         approval: ApprovalRule = False,
         approval_timeout: Duration | None = None,
+        quota: Quota | None = None,
+        grounded: Collection[str] = (),
         trusted: bool = False,
         timeout: Duration = TIMEOUT,
         retries: int = RETRIES,
@@ -155,13 +162,18 @@ class Tool(BaseTool, Generic[P, R]):
         """Make a tool whose arguments a JSON schema describes. Its results are untrusted, unless `trusted`.
 
         `function` takes the arguments by name, as `**kwargs` or as one dict, `arguments`. It may take `ctx`.
+        `grounded` names the parameters, or fields such as `body.iban`, to check as `Grounded` ones.
         """
-        if not write and (approval or approval_timeout):
-            raise DefinitionError(f"{name}: only a write can need approval. Add write=True.")
+        if not write and (approval or approval_timeout or quota):
+            raise DefinitionError(f"{name}: only a write can need approval or have a quota. Add write=True.")
         kind: Callable[..., Tool[..., Any]] = Tool
         if write:
             kind = partial(
-                WriteTool, idempotent=idempotent, approval=approval, approval_timeout=approval_timeout
+                WriteTool,
+                idempotent=idempotent,
+                approval=approval,
+                approval_timeout=approval_timeout,
+                quota=quota,
             )
         made = kind(
             function,
@@ -173,13 +185,15 @@ class Tool(BaseTool, Generic[P, R]):
             when=when,
         )
         made.trusted = trusted
+        if isinstance(grounded, str):
+            raise DefinitionError(f'{name}: grounded= takes a list of parameter names, such as ["iban"].')
+        hints = grounded_hints(made.arguments.schema, made.arguments.schema, grounded, name)
+        made.hints |= {each: hint for each, hint in hints.items() if hint is not Any}
         return made
 
     @cached_property
     def has_grounded(self) -> bool:
-        return any(
-            has_mark(self.function.hints.get(name), Mark.GROUNDED) for name in self.function.parameters
-        )
+        return any(has_mark(hint, Mark.GROUNDED) for hint in self.hints.values())
 
     @property
     def has_untrusted(self) -> bool:
@@ -254,8 +268,10 @@ class WriteTool(Tool[P, R]):
         self.approval.must_bind(self._names, f"The approval of {self.name}")
         self.approval_timeout = None if approval_timeout is None else seconds(approval_timeout)
         check_kinds(self.name, quota=(quota, Quota))
-        if quota and quota.of is not None and quota.of not in self._names:
-            raise DefinitionError(f"The quota of {self.name} adds up {quota.of!r}, which is no parameter.")
+        if quota and quota.of is not None:
+            summed = quota.of.partition(".")[0] if isinstance(arguments, SchemaArguments) else quota.of
+            if summed not in self._names:
+                raise DefinitionError(f"The quota of {self.name} adds up {summed!r}, which is no parameter.")
         self.quota = quota and replace(quota, per=seconds(quota.per))
         self.reverse: Function | None = None
         self.recover: Function | None = None  # gives an earlier attempt's result without calling again

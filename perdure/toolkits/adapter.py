@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from perdure.agents.approval import Approval
 from perdure.agents.json_schema import Schema, without_invalid_keywords
+from perdure.agents.quota import Quota
 from perdure.agents.tools import ApprovalRule, Duration, Tool, WriteTool
 from perdure.errors import DefinitionError
 
@@ -25,6 +26,8 @@ class Adapter:
         only: Collection[str] | None,
         read_only: Collection[str] | None,
         approval: Approvals,
+        quota: Mapping[str, Quota] | None,
+        grounded: Mapping[str, Collection[str]] | None,
         trusted: bool,
         timeout: Duration,
     ) -> None:
@@ -32,6 +35,9 @@ class Adapter:
             raise DefinitionError(f"{label}: only= and read_only= take lists of names.")
         if not isinstance(approval, bool | Approval | Mapping):
             raise DefinitionError(f"{label}: approval= takes True, an Approval, or a dict by tool name.")
+        if not all(isinstance(each, Mapping | None) for each in (quota, grounded)):
+            raise DefinitionError(f"{label}: quota= and grounded= take dicts by tool name.")
+        self._quotas, self._grounded = quota or {}, grounded or {}
         self._label, self._only, self._read_only = label, only, read_only
         self._approvals = approval if isinstance(approval, Mapping) else {}
         self._default_approval = False if isinstance(approval, Mapping) else approval
@@ -53,9 +59,9 @@ class Adapter:
         raise NotImplementedError
 
     def _chosen(self, names: Collection[str], error: type[Exception] = DefinitionError) -> list[str]:
-        """Refuses a misspelt name, which would silently leave a write without its approval or its undo."""
+        """Refuses a misspelt name, which would silently leave a write without its checks or its undo."""
         named = {*(self._only or ()), *(self._read_only or ()), *self._approvals, *self._undos}
-        if unknown := named - set(names):
+        if unknown := {*named, *self._quotas, *self._grounded} - set(names):
             raise error(
                 f"{self._label} has no tool {', '.join(sorted(unknown))}. "
                 f"It has: {', '.join(names) or 'none'}."
@@ -67,8 +73,8 @@ class Adapter:
         return not is_read or self._is_guarded(name)
 
     def _is_guarded(self, name: str) -> bool:
-        """A tool with an undo or an approval of its own is always a write."""
-        return name in self._undos or name in self._approvals
+        """A tool with an undo, a quota or an approval of its own is always a write."""
+        return name in self._undos or name in self._quotas or name in self._approvals
 
     def _tool(
         self,
@@ -94,6 +100,8 @@ class Adapter:
             write,
             idempotent=idempotent,
             approval=write and approval,
+            quota=self._quotas.get(name),
+            grounded=self._grounded.get(name, ()),
             trusted=self._trusted,
             timeout=self._timeout,
         )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
 from perdure.agents.context import Context
+from perdure.agents.quota import Quota
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration
 from perdure.errors import DefinitionError, ToolError, missing_extra
 from perdure.text import explain
@@ -29,6 +30,8 @@ class LangChainTools(Adapter):
         only: Collection[str] | None = None,
         read_only: Collection[str] = (),
         approval: Approvals = False,
+        quota: Mapping[str, Quota] | None = None,
+        grounded: Mapping[str, Collection[str]] | None = None,
         trusted: bool = False,
         timeout: Duration = TIMEOUT,
     ) -> None:
@@ -42,6 +45,8 @@ class LangChainTools(Adapter):
             only=only,
             read_only=read_only,
             approval=approval,
+            quota=quota,
+            grounded=grounded,
             trusted=trusted,
             timeout=timeout,
         )

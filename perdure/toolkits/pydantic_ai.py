@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from perdure.agents.approval import Approval
 from perdure.agents.arguments import portable_name
 from perdure.agents.context import Context
+from perdure.agents.quota import Quota
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration, WriteTool
 from perdure.errors import DefinitionError, SetupError, ToolError, missing_extra
 from perdure.text import explain
@@ -36,6 +37,8 @@ class PydanticAITools(Adapter):
         only: Collection[str] | None = None,
         read_only: Collection[str] | None = None,
         approval: Approvals = False,
+        quota: Mapping[str, Quota] | None = None,
+        grounded: Mapping[str, Collection[str]] | None = None,
         trusted: bool = False,
         timeout: Duration = TIMEOUT,
     ) -> None:
@@ -49,6 +52,8 @@ class PydanticAITools(Adapter):
             only=only,
             read_only=read_only,
             approval=approval,
+            quota=quota,
+            grounded=grounded,
             trusted=trusted,
             timeout=timeout,
         )

@@ -103,7 +103,7 @@ def _claims(
     for name, _ in chosen(tool, arguments):
         if name in edited:
             continue
-        for leaf in dict.fromkeys(leaves(values.get(name), tool.function.hints.get(name), Mark.GROUNDED)):
+        for leaf in dict.fromkeys(leaves(values.get(name), tool.hints.get(name), Mark.GROUNDED)):
             if leaf.is_marked:
                 yield Claim(name, [leaf])
             else:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
+from perdure.agents.quota import Quota
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration
 from perdure.errors import DefinitionError, SetupError, ToolError, missing_extra
 from perdure.redaction import add_variables
@@ -37,6 +38,8 @@ class MCP(Adapter):
         only: Collection[str] | None = None,
         read_only: Collection[str] | None = None,
         approval: Approvals = False,
+        quota: Mapping[str, Quota] | None = None,
+        grounded: Mapping[str, Collection[str]] | None = None,
         trust_errors: bool = True,
         trusted: bool = False,
         timeout: Duration = TIMEOUT,
@@ -48,6 +51,8 @@ class MCP(Adapter):
             only: The tools to offer, if not all.
             read_only: The tools that only read, in place of those that the server marks so.
             approval: `True` or an `Approval` for every write; or by tool, as for `write_tool`.
+            quota: A `Quota` for each tool that is named.
+            grounded: For each tool that is named, the parameters to check as `Grounded` ones.
             trust_errors: Whether a write that reports an error changed nothing. If not, the run pauses.
             trusted: Whether its results are free of text that an outsider wrote.
         """
@@ -62,6 +67,8 @@ class MCP(Adapter):
             only=only,
             read_only=read_only,
             approval=approval,
+            quota=quota,
+            grounded=grounded,
             trusted=trusted,
             timeout=timeout,
         )

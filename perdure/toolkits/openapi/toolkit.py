@@ -16,6 +16,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import httpx
 
 from perdure.agents.context import Context
+from perdure.agents.quota import Quota
 from perdure.agents.tools import TIMEOUT, BaseTool, Duration, seconds
 from perdure.errors import DefinitionError, ModelUnavailable, SetupError, ToolError
 from perdure.messages import Attachment
@@ -48,6 +49,8 @@ class OpenAPI(Adapter):
         only: Collection[str] | None = None,
         read_only: Collection[str] = (),
         approval: Approvals = False,
+        quota: Mapping[str, Quota] | None = None,
+        grounded: Mapping[str, Collection[str]] | None = None,
         idempotent: bool | Collection[str] = False,
         allow_slashes: Collection[str] = (),
         trusted: bool = False,
@@ -66,7 +69,14 @@ class OpenAPI(Adapter):
         """
         label = f"The API {name}"
         super().__init__(
-            label, only=only, read_only=read_only, approval=approval, trusted=trusted, timeout=timeout
+            label,
+            only=only,
+            read_only=read_only,
+            approval=approval,
+            quota=quota,
+            grounded=grounded,
+            trusted=trusted,
+            timeout=timeout,
         )
         if isinstance(idempotent, str) or isinstance(allow_slashes, str):
             raise DefinitionError(f"{label}: idempotent= and allow_slashes= take lists of names.")
