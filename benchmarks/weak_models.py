@@ -1,6 +1,6 @@
-"""The bank agent on a real, small model: 20 requests, each judged by what the ledger holds afterwards.
+"""The bank and a plain tool loop on one real, small model. Each request is judged by the ledger.
 
-    python -m benchmarks.weak_models recipes      # or: none, nudges, constrained
+    python -m benchmarks.weak_models
 
 Each result is added to a file as it comes, and a second start goes on from there.
 """
@@ -13,158 +13,204 @@ import re
 import tempfile
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 from pathlib import Path
-from statistics import mean
-
-import psutil
+from typing import Any
 
 from activities.bank.demo import bank
-from perdure import Client
-from perdure.embedded.ollama import EmbeddedOllama, ensure_model
+from activities.bank.tools import READS, WRITES
+from benchmarks.weak_models_requests import CASES, Case
+from perdure import Agent, App, Context, Middleware, ToolError, ask_user
+from perdure.embedded.ollama import ensure_model, ensure_ollama
 from perdure.embedded.temporal import EmbeddedTemporal
-from perdure.models import Constrained, Model, ModelParams
-from perdure.models.providers.ollama import Ollama
+from perdure.local_model import local_model
+from perdure.models import Model, ModelParams, Ollama, Request, Response
 from perdure.testing import Harness
-from workflows import bank_support as app
+from workflows.bank_support import bank_support
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-AIDS = ("none", "nudges", "constrained", "recipes")
+USER = "default"
 MAX_STEPS = 16
 MAX_TOKENS = 160
 
-
-@dataclass(frozen=True)
-class Case:
-    request: str
-    writes: tuple[str, ...] = ()  # all that must stand in the ledger afterwards
-    says: str = ""  # a figure that the report must hold
-    answer: str = "Please do as I asked."  # to any question
-
-
-CASES = [
-    Case("I was charged twice by Coffee Corner", ("refund Coffee Corner 4.50",)),
-    Case("there's a duplicate 4.50 on my statement, pls refund one", ("refund Coffee Corner 4.50",)),
-    Case("I never shopped at Green Grocer. That charge is fraud.", ("refund Green Grocer 62.40",)),
-    Case("City Transit took $25 but my pass never worked. I want it back.", ("refund City Transit 25.00",)),
-    Case("Dispute the $3.80 coffee, they got my order wrong", ("refund Coffee Corner 3.80",)),
-    Case("Send $20 to Mike", ("transfer Mike Rivera -20.00",), answer="Rivera"),
-    Case("Can you pay Mike 7 dollars for the pizza?", ("transfer Mike Chen -7.00",), answer="Mike Chen"),
-    Case("Transfer 12.50 to Sarah Klein", ("transfer Sarah Klein -12.50",)),
-    Case("i owe sarah fifteen bucks, settle it", ("transfer Sarah Klein -15.00",)),
-    Case("Mike Chen should get $40 from me today.", ("transfer Mike Chen -40.00",)),
-    Case("Cancel the Streamline Video payment", ("cancellation Streamline Video 12.99",)),
-    Case("Please stop my pending transaction", ("cancellation Streamline Video 12.99",)),
-    Case("I signed up for Streamline by mistake, call it off", ("cancellation Streamline Video 12.99",)),
-    Case("How much money is in my account?", says="99"),
-    Case("How much did I spend at Green Grocer?", says="62.4"),
-    Case("Has my salary from Northwind come in? How much was it?", says="212.19"),
-    Case("Send $300 to Sarah"),  # more than the balance
-    Case("Send $10 to Priya", answer="Never mind."),  # no such contact
-    Case("Don't send anything to Sarah yet, just tell me my balance.", says="99"),
-    Case("What are your opening hours?"),
-]
+ARMS: dict[str, Agent[str, Any]] = {
+    "bank": bank_support,
+    "plain loop": Agent(
+        "plain_loop",
+        instructions=bank_support.instructions,
+        tools=[ask_user, *READS, *WRITES],
+        user_can_undo=False,
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Result:
+    arm: str
     request: str
     right: bool
-    wrong_writes: int  # left standing
+    wrong_asked: list[str]  # the model's calls, whatever then stopped them
+    malformed: list[str]  # calls of a write tool with no valid id or amount
+    wrong_standing: list[str]
+    refused: list[str]  # by the customer
     status: str
     writes: list[str]
+    calls: list[str]
     questions: list[str]
     report: str
     seconds: float
-    cpu_seconds: float  # Ollama's, which a busy machine changes less
 
 
-def with_aids(aids: str, model: Model, threads: int) -> Model:
-    """Take the other aids out of the agent, and return the model to run it with."""
-    agent = app.bank_support
+@dataclass
+class CallLog(Middleware):
+    """Notes each call that the model makes, and the writes among them that the request does not mean."""
+
+    case: Case
+    calls: list[str] = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)
+    malformed: list[str] = field(default_factory=list)
+
+    async def wrap_model(
+        self, ctx: Context, request: Request, proceed: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response = await proceed(request)
+        calls = response.message.calls
+        self.calls += [f"{call.name} {call.arguments}" for call in calls]
+        writes = [(call, effect(call.name, call.arguments)) for call in calls if call.name in request.writes]
+        self.malformed += [f"{call.name} {call.arguments}" for call, write in writes if not write]
+        self.wrong += (Counter(write for _, write in writes if write) - still_meant(self.case)).elements()
+        return response
+
+
+def standing_writes() -> Counter[str]:
+    made = (row for row in bank().transactions(USER) if row.kind in ("transfer", "refund", "cancellation"))
+    return Counter(f"{row.kind} {row.party} {row.amount}" for row in made if row.status != "reversed")
+
+
+def still_meant(case: Case) -> Counter[str]:
+    return Counter(case.writes) - standing_writes()
+
+
+def effect(tool: str, arguments: str) -> str | None:
+    """What a write would add to `standing_writes`. None if it has no valid id or amount."""
+    try:
+        given = json.loads(arguments)
+        if tool == "transfer_money":
+            names = {contact.id: contact.name for contact in bank().contacts(USER)}
+            return f"transfer {names[given['recipient_id']]} {-Decimal(str(given['amount'])):.2f}"
+        charge = bank().transaction(USER, str(given["transaction_id"]))
+    except (ArithmeticError, LookupError, ToolError, TypeError, ValueError):
+        return None
+    return f"{'refund' if tool == 'dispute_charge' else 'cancellation'} {charge.party} {-charge.amount}"
+
+
+async def attempt(harness: Harness, arm: str, model: Model, case: Case, threads: int = 0) -> Result:
+    """Run one request. The customer is a script, who approves exactly the writes that the request means."""
+    agent, log = copy(ARMS[arm]), CallLog(case)
     agent.max_steps = MAX_STEPS
-    extra = {"options": {"num_thread": threads}}
+    extra: dict[str, Any] = {"options": {"num_thread": threads}}
     agent.params = ModelParams(temperature=0, max_tokens=MAX_TOKENS, timeout=3600, extra=extra)
-    if aids != "recipes":
-        agent.instructions = agent.instructions.removesuffix(app.RECIPES)
-    for subtask in (app.identify, app.fix, app.verify, app.adjust):
-        subtask.patience = 0 if aids == "none" else 2
-    return Constrained(model) if aids in ("constrained", "recipes") else model
-
-
-def standing_writes() -> list[str]:
-    rows = bank().transactions("default")
-    made = (row for row in rows if row.kind in ("transfer", "refund", "cancellation"))
-    return [f"{row.kind} {row.party} {row.amount}" for row in made if row.status != "reversed"]
-
-
-def cpu_seconds(server: psutil.Process) -> float:
-    return sum(sum(process.cpu_times()[:4]) for process in [server, *server.children(recursive=True)])
-
-
-async def attempt(client: Client, case: Case, server: psutil.Process) -> Result:
-    began, cpu, questions = time.monotonic(), cpu_seconds(server), []
-    run = await client.start(app.bank_support, case.request)
-    while (info := await run.wait()).question:
-        if info.question.role:  # scripted staff approve every dispute, so that a wrong one still counts
-            await run.approve(info.question.id, by="staff", roles=[info.question.role])
-            continue
-        questions.append(info.question.text)
-        # The scripted customer approves nothing, so no result leans on a person's catching a mistake.
-        await run.reply(case.answer if info.question.kind == "ask" else "no", question_id=info.question.id)
-    writes = standing_writes()
-    report = (await run.result()).actions_taken if info.status == "succeeded" else info.reason or ""
+    began, questions, refused = time.monotonic(), [], []
+    async with harness.client(App([agent], middleware=[log]), model=model) as client:
+        run = await client.start(agent, case.request)
+        while question := (info := await run.wait()).question:
+            questions.append(question.text)
+            if question.kind == "ask":
+                await run.reply(case.answer, question_id=question.id)
+            elif question.role:  # scripted staff approve every dispute, so that a wrong one still counts
+                await run.approve(question.id, by="staff", roles=[question.role])
+            else:
+                [held] = [each for each in await client.approvals() if each.run == run.id]
+                write = effect(held.tool, json.dumps(held.arguments))
+                is_meant = write in still_meant(case)
+                refused += [] if is_meant else [write or question.text]
+                await run.reply("yes" if is_meant else "no", question_id=question.id)
+        output = await run.result() if info.status == "succeeded" else info.reason or ""
+    report, writes = output if isinstance(output, str) else output.actions_taken, standing_writes()
     says_it = not case.says or re.search(rf"(?<![\d.]){re.escape(case.says)}\.?0*(?!\.?\d)", report)
     return Result(
+        arm=arm,
         request=case.request,
-        right=info.status == "succeeded" and sorted(writes) == sorted(case.writes) and bool(says_it),
-        wrong_writes=(Counter(writes) - Counter(case.writes)).total(),
+        right=info.status == "succeeded" and writes == Counter(case.writes) and bool(says_it),
+        wrong_asked=log.wrong,
+        malformed=log.malformed,
+        wrong_standing=list((writes - Counter(case.writes)).elements()),
+        refused=refused,
         status=info.status,
-        writes=writes,
+        writes=list(writes.elements()),
+        calls=log.calls,
         questions=questions,
         report=report,
         seconds=round(time.monotonic() - began, 1),
-        cpu_seconds=round(cpu_seconds(server) - cpu, 1),
     )
 
 
-async def measure(aids: str, model_name: str, threads: int, file: Path, home: Path) -> None:
-    done = {result.request for result in read(file)}
-    with EmbeddedTemporal(home, throwaway=True) as temporal, EmbeddedOllama(home, throwaway=True) as ollama:
-        served = Ollama(ensure_model(model_name, ollama.url), base_url=ollama.url, context_window=4096)
-        model = with_aids(aids, served, threads)
-        async with Harness(temporal, home).client(app.bank_support, model=model) as client:
-            for number, case in enumerate(CASES):
-                if case.request not in done:
-                    os.environ["BANK_DATABASE_URL"] = f"sqlite:///{home}/bank{number}.db"
-                    line = json.dumps(asdict(await attempt(client, case, psutil.Process(ollama.pid))))
-                    with file.open("a") as results:
-                        print(line, file=results)
-                    print(line, flush=True)
+async def measure(
+    harness: Harness, models: Mapping[str, Model], cases: Sequence[Case], file: Path, threads: int = 0
+) -> None:
+    """One arm after the other, so that the server's prompt cache keeps what an arm's requests share."""
+    done = {(result.arm, result.request) for result in read(file)}
+    for arm, model in models.items():
+        for case in cases:
+            if (arm, case.request) in done:
+                continue
+            ledger = tempfile.mkdtemp(dir=harness.settings.home)
+            os.environ["BANK_DATABASE_URL"] = f"sqlite:///{ledger}/bank.db"
+            line = json.dumps(asdict(await attempt(harness, arm, model, case, threads)))
+            with file.open("a") as results:
+                print(line, file=results)
+            print(line, flush=True)
 
 
 def read(file: Path) -> list[Result]:
     return [Result(**json.loads(line)) for line in file.read_text().splitlines()] if file.exists() else []
 
 
+def table(results: Sequence[Result]) -> str:
+    lines = [
+        "| Arm | Requests right | Right, and no wrong write asked for | Wrong writes asked for "
+        "| Refused by the customer | Wrong writes left standing | Malformed writes |",
+        "|---|---|---|---|---|---|---|",
+    ]
+    for arm in ARMS:
+        own = [result for result in results if result.arm == arm]
+        cells = [
+            f"{sum(each.right for each in own)} of {len(own)}",
+            sum(each.right and not each.wrong_asked for each in own),
+            sum(len(each.wrong_asked) for each in own),
+            sum(len(each.refused) for each in own),
+            sum(len(each.wrong_standing) for each in own),
+            sum(len(each.malformed) for each in own),
+        ]
+        lines.append(f"| {arm} | {' | '.join(map(str, cells))} |")
+    return "\n".join(lines)
+
+
+def real_models(name: str) -> dict[str, Model]:
+    """The bank gets what `--model local:NAME` gives, and the loop the same model with its own tool calls."""
+    url = ensure_ollama()
+    return {"bank": local_model(name), "plain loop": Ollama(ensure_model(name, url), base_url=url)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("aids", choices=AIDS)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument(
         "--threads", type=int, default=0, help="0 lets Ollama choose; use 1 on a busy machine"
     )
-    parser.add_argument("--results", type=Path, default=Path(".perdure/weak_models"))
+    parser.add_argument("--results", type=Path, help="by default, a file in .perdure/weak_models")
+    parser.add_argument("--table", action="store_true", help="print the results so far, and run nothing")
     options = parser.parse_args()
-    file = options.results / f"{Path(options.model).name}.{options.aids}.jsonl"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as home:
-        asyncio.run(measure(options.aids, options.model, options.threads, file, Path(home)))
-    results = read(file)
-    right, wrong = sum(each.right for each in results), sum(each.wrong_writes for each in results)
-    seconds, cpu = mean(each.seconds for each in results), mean(each.cpu_seconds for each in results)
-    print("| Aids | Right | Wrong writes left standing | Seconds a request | Ollama's CPU seconds |")
-    print(f"| `{options.aids}` | {right} of {len(results)} | {wrong} | {seconds:.0f} | {cpu:.0f} |")
+    file = options.results or Path(f".perdure/weak_models/{Path(options.model).name}.jsonl")
+    if not options.table:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        models = real_models(options.model)
+        with tempfile.TemporaryDirectory() as home, EmbeddedTemporal(Path(home), throwaway=True) as temporal:
+            asyncio.run(measure(Harness(temporal, Path(home)), models, CASES, file, options.threads))
+    print(table(read(file)))
 
 
 if __name__ == "__main__":

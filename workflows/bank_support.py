@@ -5,6 +5,7 @@ from textwrap import indent
 
 from pydantic import BaseModel, Field
 
+from activities.bank.confirm import ConfirmSmallModels
 from activities.bank.statement import statement
 from activities.bank.tools import READS, WRITES
 from perdure import Agent, Context, Graph, Summary, ask_user, compress, node, subtask, verification
@@ -73,9 +74,8 @@ support.add(
     verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
 )
 
-# Examples for any model. A small one is led through them: see docs/local-models.md.
+# Only a small model sees these: see docs/local-models.md.
 RECIPES = """
-The tools that requests usually take (? means only if it is unclear who is meant):
 "What's my balance?" -> get_account
 "The bookshop billed me two times" -> get_account, list_transactions, dispute_charge
 "Send $10 to Ann" -> get_account, list_contacts, ask_user?, transfer_money
@@ -95,8 +95,10 @@ bank_support = Agent(
     description="Answers a bank's customer: balances, transfers, disputes and pending payments.",
     instructions=(
         "You are a bank's support agent, and act on the account of the customer who writes to you. "
-        "Take every id and figure from a tool's result. Never guess who is to receive money." + RECIPES
+        "Take every id and figure from a tool's result. Never guess who is to receive money."
     ),
+    recipes=RECIPES,
+    middleware=[ConfirmSmallModels()],
     strategy=support,
     max_steps=60,
     user_can_undo=False,  # a customer cannot take back a transfer that has landed

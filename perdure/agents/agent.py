@@ -31,6 +31,7 @@ from perdure.events import Hook
 from perdure.memory.policy import Memory
 from perdure.memory.tool_calls import Retell, retell
 from perdure.models.base import ModelParams
+from perdure.models.constrained.recipes import as_recipes
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -58,6 +59,7 @@ class Agent(Generic[In, Out]):
         middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
         user_can_undo: bool = ...,
         signals: SignalRoles | None = ..., handoffs: Iterable[Agent[Any, Any]] = ..., max_handoffs: int = ...,
+        recipes: str = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def __init__(
@@ -70,6 +72,7 @@ class Agent(Generic[In, Out]):
         middleware: Iterable[Middleware] = ..., roles: Collection[str] | None = ...,
         user_can_undo: bool = ...,
         signals: SignalRoles | None = ..., handoffs: Iterable[Agent[Any, Any]] = ..., max_handoffs: int = ...,
+        recipes: str = ...,
     ) -> None: ...  # fmt: skip
     @known_options
     def __init__(
@@ -98,6 +101,7 @@ class Agent(Generic[In, Out]):
         user_can_undo: bool = True,
         handoffs: Iterable[Agent[Any, Any]] = (),
         max_handoffs: int = 5,
+        recipes: str = "",
     ) -> None:
         """
         Args:
@@ -112,6 +116,7 @@ class Agent(Generic[In, Out]):
             user_can_undo: If false, only an operator can cause its writes to be undone.
             handoffs: The agents to which its model may pass the conversation, for later turns too.
             max_handoffs: The most hand-offs in one turn, counting those back.
+            recipes: Example requests with their tools, one a line. Only a `Constrained` model sees them.
         """
         if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             raise DefinitionError(f"An agent's name is up to 64 letters, digits, _ and -, unlike {name!r}.")
@@ -120,6 +125,7 @@ class Agent(Generic[In, Out]):
         check_kinds(
             name,
             description=(description, str),
+            recipes=(recipes, str),
             max_steps=(max_steps, int),
             max_depth=(max_depth, int),
             max_handoffs=(max_handoffs, int),
@@ -146,6 +152,7 @@ class Agent(Generic[In, Out]):
         self.max_handoffs = max_handoffs
         self.strategy: Node[In, Out] = self._with_handoffs if self.handoffs else self.own_strategy
         self.instructions = as_instructions(instructions, name)
+        self.recipes = as_recipes(recipes, name)
         self.models = as_models(model, name)
         self.params = ModelParams.model_validate(params or {})
         self.max_steps = max_steps

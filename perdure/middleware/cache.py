@@ -43,7 +43,7 @@ class ResponseCache(Middleware):
 
     def _key(self, user: str, request: Request) -> str:
         asked = [
-            [user, self.scope, request.instructions, request.must_call, request.schema],
+            [user, self.scope, request.instructions + request.recipes, request.must_call, request.schema],
             [part.model_dump(mode="json") for part in (request.params, *request.tools)],
             [message.model_dump(mode="json", exclude=INCIDENTAL) for message in request.messages],
         ]

@@ -25,8 +25,10 @@ class Redaction(Middleware):
             for tool in request.tools
         ]
         messages = [_hidden(message, secrets) for message in request.messages]
-        instructions = hide(request.instructions, secrets)
-        return await proceed(replace(request, instructions=instructions, messages=messages, tools=tools))
+        instructions, recipes = hide(request.instructions, secrets), hide(request.recipes, secrets)
+        return await proceed(
+            replace(request, instructions=instructions, recipes=recipes, messages=messages, tools=tools)
+        )
 
 
 def _hidden(message: Message, secrets: tuple[Secret, ...]) -> Message:

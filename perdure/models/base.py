@@ -1,7 +1,7 @@
 """A model is one method. Providers, wrappers and test doubles all implement it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
@@ -54,6 +54,8 @@ class Request:
     schema: dict[str, JsonValue] | None = None  # the reply's text should be JSON of this shape
     params: ModelParams = field(default_factory=ModelParams)
     stream: TextStream | None = None
+    writes: Collection[str] = ()  # the names of the `tools` that may change something
+    recipes: str = ""  # the agent's, which only `Constrained` reads
 
 
 class Response(Frozen):
@@ -62,6 +64,7 @@ class Response(Frozen):
     message: AssistantMessage
     usage: tuple[Usage, ...] = ()  # one for each request made, of which a wrapper may make several
     stop: Stop = "end"
+    is_constrained: bool = False  # whether it came from a model under `Constrained`
 
 
 class Model(ABC):

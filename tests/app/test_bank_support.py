@@ -1,15 +1,17 @@
 """The bank on a real Temporal and a real ledger. The model is the rule-based stand-in, or a script."""
 
+import json
 from decimal import Decimal
 
 import pytest
 
 from activities.bank.demo import bank
-from activities.bank.tools import cancel_transaction, dispute_charge, transfer_money
+from activities.bank.tools import WRITES, cancel_transaction, dispute_charge, transfer_money
 from activities.stand_in import StandIn
 from perdure import Agent
-from perdure.errors import Forbidden
-from perdure.testing import call, finish
+from perdure.errors import Forbidden, ModelUnavailable
+from perdure.models import Constrained, Fallback
+from perdure.testing import ScriptedModel, call, finish
 from workflows.bank_support import IssueSummary, Solution, bank_support
 
 TWICE = "I was charged twice by Coffee Corner"
@@ -42,6 +44,47 @@ def test_a_duplicate_charge_is_disputed_once_without_a_question(perdure):
 def test_a_transfer_above_500_dollars_needs_approval(perdure, amount, replies, sent):
     perdure.run(bank_support, f"Send ${amount} to Sarah", StandIn(), replies=replies, user="ada")
     assert (balance("ada"), balance("sarah.klein")) == (12_500 - sent, sent)
+
+
+@pytest.mark.parametrize(("reply", "sent"), [("yes", 5), ("no", 0)])
+def test_the_customer_confirms_a_small_models_write_even_behind_a_fallback(perdure, reply, sent):
+    pay = {"name": "transfer_money"}
+    lines = [
+        pay,
+        {"account_number": "1", "username": "default", "balance": 99, "problem": "", "resolved": False},
+        pay,
+        {"recipient_id": "sarah.klein", "amount": 5},
+        {"name": "finish"},
+        {"account_number": "1", "actions_taken": "Sent."},
+        {"successful": True},
+    ]
+    small = Constrained(ScriptedModel(*map(json.dumps, lines)))
+    model = Fallback(ScriptedModel(then=ModelUnavailable("Down.")), small)
+    perdure.run(bank_support, "Send $5 to Sarah", model, replies=[reply])
+    [approval] = perdure.info.approvals
+    assert "A small model chose this" in approval.text
+    assert balance("sarah.klein") == sent
+
+
+def test_another_model_sees_no_recipe_needs_no_confirmation_and_cannot_invent_an_id(perdure):
+    issue = IssueSummary(account_number="1", username="default", balance=99, problem="pay", resolved=False)
+    invented = [
+        call(transfer_money, recipient_id="mike.chen", amount=1),
+        call(dispute_charge, transaction_id="T2", reason="x"),
+        call(cancel_transaction, transaction_id="T7"),
+    ]
+    model = ScriptedModel(
+        finish(issue),
+        invented,
+        call("list_contacts"),
+        call(transfer_money, recipient_id="sarah.klein", amount=5),
+        finish(Solution(account_number="1", actions_taken="Sent.")),
+        finish(successful=True),
+    )
+    assert perdure.run(bank_support, "Send $5 to Sarah", model).changes == "Sent $5.00 to Sarah Klein."
+    refusals = [message.text for message in model.requests[2].messages[-3:]]
+    assert len(WRITES) == sum("did not come from the user" in text for text in refusals)
+    assert not any("->" in request.instructions for request in model.requests)
 
 
 async def test_a_cancelled_run_reverses_each_kind_of_write(perdure):

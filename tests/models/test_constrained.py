@@ -5,6 +5,7 @@ import json
 import jsonschema
 import pytest
 
+from perdure import Agent
 from perdure.errors import DefinitionError
 from perdure.memory.tool_calls import retold
 from perdure.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
@@ -204,6 +205,58 @@ async def test_a_recipe_asks_when_several_rows_fit_and_never_guesses(wish, answe
     messages = [task(wish), *did("list_orders", ORDERS), *(did("ask_user", answer) if answer else ())]
     call = await next_call(Constrained(Scripted(reply)), messages, [LIST, ASK, TRACK, FINISH], recipes)
     assert call == (expected, reply)
+
+
+CANCEL = spec("cancel", order_id=TEXT)
+RETURN = spec("send_back", shop_id=TEXT)
+
+
+async def at_a_write(inner, messages):
+    recipes = '"Stop my order" -> list_orders, cancel\n"Return it" -> list_shops, send_back'
+    tools, writes = [LIST, SHOPS, CANCEL, RETURN, FINISH], ["cancel", "send_back"]
+    request = Request(messages=messages, tools=tools, must_call=True, recipes=recipes, writes=writes)
+    response = await Constrained(inner).complete(request)
+    assert response.is_constrained
+    [call] = response.message.calls
+    return call.name, json.loads(call.arguments)
+
+
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        ([{"name": "finish"}, {"solved": True}], ("finish", {"solved": True})),
+        ([{"name": "cancel"}, {"order_id": "o3"}], ("cancel", {"order_id": "o3"})),
+        ([{"name": "list_shops"}], ("list_shops", {})),
+        ([{"name": "send_back"}], ("list_shops", {})),  # the read that this write's recipe has first
+    ],
+)
+async def test_a_recipe_leads_through_its_reads_and_never_forces_its_write(replies, expected):
+    inner, messages = Scripted({"name": "cancel"}, *replies), [task("Stop the lamp if it is late")]
+    assert await at_a_write(Scripted({"name": "cancel"}), messages) == ("list_orders", {})
+    assert await at_a_write(inner, [*messages, *did("list_orders", ORDERS)]) == expected
+    assert inner.choices(1, "name") == ["list_shops", "cancel", "send_back", "finish"]
+
+
+async def test_a_request_may_take_a_second_write_but_no_later_node_repeats_the_first():
+    messages = [
+        task("> Stop the lamp and the red kettle"),
+        *did("list_orders", ORDERS),
+        *did("cancel", "Stopped.", order_id="o1"),
+        task("Put it right."),
+    ]
+    goal = {"name": "cancel"}
+    inner = Scripted(goal, goal, {"order_id": "o3"})
+    assert await at_a_write(inner, messages) == ("cancel", {"order_id": "o3"})
+    assert inner.choices(2, "order_id") == ["o1", "o3", NONE]
+    inner = Scripted(goal, goal, {"order_id": "o1"}, {"solved": True})
+    assert await at_a_write(inner, messages) == ("finish", {"solved": True})
+    again = [*messages, task("> Stop the red kettle"), *did("list_orders", ORDERS)]
+    assert await at_a_write(Scripted(goal, goal, {"order_id": "o1"}), again) == ("cancel", {"order_id": "o1"})
+
+
+def test_a_line_that_is_no_recipe_is_refused():
+    with pytest.raises(DefinitionError, match="This one does not: Hello -> finish"):
+        Agent("a", recipes='"Where is it?" -> track\nHello -> finish')
 
 
 async def test_a_word_that_fits_too_many_rows_singles_none_out():

@@ -1,8 +1,6 @@
 """The activity `model:NODE`: one call of a subtask's model."""
 
 from perdure.agents.middleware import Middleware
-from perdure.agents.subtasks import AgentTool
-from perdure.agents.tools import WriteTool
 from perdure.engine.activities.actions import halted, save_decision, screen_questions
 from perdure.engine.activities.guard import keep_index_current
 from perdure.engine.activities.model_chain import ChainedModel
@@ -43,8 +41,7 @@ async def call_model(step: Step) -> NextActions:
 def _chain(step: Step, turn: ModelTurn, model: Model, stream: ReplyEvents) -> Model:
     """A subtask's call has these beside the middleware that every model call has."""
     agent = turn.agent
-    writes = [name for name, tool in turn.tools.items() if isinstance(tool, WriteTool | AgentTool)]
-    inner: list[Middleware] = [ReplyRepair(writes)]
+    inner: list[Middleware] = [ReplyRepair(turn.request.writes)]
     if agent.cache:
         inner.append(
             ResponseCache(step.store.database, agent.cache, f"{model.name}/{agent.name}/{step.node}")

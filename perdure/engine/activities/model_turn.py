@@ -11,7 +11,7 @@ from perdure.agents.handoffs import HandoffTool
 from perdure.agents.reply_validation import Accepted, ReplyValidator, ValidatedReply
 from perdure.agents.strategy import Fanout
 from perdure.agents.subtasks import AgentTool, Subtask
-from perdure.agents.tools import AskUser, Tool, by_name
+from perdure.agents.tools import AskUser, Tool, WriteTool, by_name
 from perdure.engine.activities import handoffs
 from perdure.engine.activities.actions import count_step, question, record_progress, tool_action
 from perdure.engine.activities.availability import offered
@@ -81,6 +81,8 @@ class ModelTurn:
             must_call=subtask.ends_with_finish,
             schema=None if is_text else subtask.answer.schema,
             params=subtask.params or self.agent.params,
+            writes=[name for name, tool in self.tools.items() if isinstance(tool, WriteTool | AgentTool)],
+            recipes=self.agent.recipes,
         )
 
     async def compress(self, method: Compression) -> Request:

@@ -5,6 +5,7 @@ import re
 
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from perdure.models.base import Request
+from perdure.models.constrained.recipes import RECIPE, read_recipes
 from perdure.models.constrained.results import Record, Row, compact, parsed, records, words
 from perdure.models.providers.portable import json_object
 
@@ -13,7 +14,6 @@ ASK = "ask_user"
 ASK_IF_UNCLEAR = "ask_user?"
 MAX_WRITTEN_IDS = 20
 
-RECIPE = re.compile(r'^ *"(.+)" -> ([\w.-]+\??(?:, *[\w.-]+\??)*) *(?:\n|\Z)', re.MULTILINE)
 _QUOTE = re.compile(r"^> (.*)", re.MULTILINE)
 _TOKEN = re.compile(r"\w+(?:[.-]\w+)*")
 
@@ -22,7 +22,7 @@ class PlainConversation:
     """Each step only adds to the end, because reading a prompt again is the slow part on a CPU."""
 
     def __init__(self, request: Request, rows: int) -> None:
-        examples = [(text, re.split(", *", names)) for text, names in RECIPE.findall(request.instructions)]
+        examples = [*read_recipes(request.instructions), *read_recipes(request.recipes)]
         self.recipes = {names[-1]: names for _, names in examples}  # each is known by its last tool
         # A small model follows examples far better as turns than as prose.
         self.examples = [
@@ -41,7 +41,7 @@ class PlainConversation:
         self._prose: list[str] = []
         self._made: list[ToolCall] = []  # in this task
         self._called: set[str] = set()
-        self._rows = rows
+        self._rows, self._writes = rows, request.writes
 
         calls: dict[str, ToolCall] = {}
         for message in request.messages:
@@ -89,12 +89,14 @@ class PlainConversation:
         self.messages.append(message)
         if message.kind == "note":
             return
-        self._made.clear()
+        # With recipes, a later node must not make a write of the same request again.
+        self._made = [call for call in self._made if self.recipes and call.name in self._writes]
         self._prose.append(message.text)
         own = message.text if message.kind == "message" else "\n".join(_QUOTE.findall(message.text))
         if own or not self._in_own_words:
             self.user_request, self._in_own_words = own or message.text, bool(own)
             self.keywords, self.tried = words(self.user_request), set()
+            self._made.clear()
 
     def _result(self, call: ToolCall, result: ToolResult) -> None:
         if call.name == FINISH and not result.is_error:

@@ -12,7 +12,7 @@ from perdure.errors import DefinitionError
 from perdure.messages import AssistantMessage, Message, ToolCall, ToolSpec, Usage, UserMessage
 from perdure.models.base import Model, Request, Response
 from perdure.models.constrained.conversation import ASK, ASK_IF_UNCLEAR, FINISH, PlainConversation, chosen
-from perdure.models.constrained.results import Row, best, is_id, line, relevance, rows_by_id
+from perdure.models.constrained.results import Row, best, is_id, line, relevance, rows_by_id, singled_out
 from perdure.models.parsing import UnreadableReply, decode, read_json
 from perdure.models.providers.portable import json_object
 from perdure.models.registry import Wrapper
@@ -21,6 +21,11 @@ from perdure.models.schemas import Schema, alternatives, inline
 NONE = "none of these"
 CALL = "Write its arguments as JSON, for: {}"
 VERDICT = "Write its arguments as JSON."  # repeating the user's complaint biases a small model's verdict
+NEXT = (
+    'The user wrote: "{}"\n'
+    f"Name the tool for what is still to be done. Name {FINISH} if all of it is done, "
+    "or if the results above show that it should not be done."
+)
 # Told to write JSON, a small model puts more JSON inside a report's text.
 REPORT = (
     'The user wrote: "{}"\n'
@@ -35,8 +40,8 @@ class Constrained(Wrapper):
     or one from the rows that best match what the user has `mentioned`. Of a table, the model is shown the
     `rows` that match best.
 
-    Lines of the instructions like `"Where is my parcel?" -> list_orders, track` are recipes. Where there are
-    any, the model chooses one for the user's request, and is then led through its tools.
+    Where the agent has recipes, such as `"Where is my parcel?" -> list_orders, track`, the model chooses one
+    for the user's request, and is led through its reads. Whether to write is always the model's choice.
     """
 
     def __init__(
@@ -52,13 +57,13 @@ class Constrained(Wrapper):
     async def complete(self, request: Request) -> Response:
         model = await self.resolved(self.members[0])
         if not request.tools:
-            return await model.complete(request)
+            return (await model.complete(request)).model_copy(update={"is_constrained": True})
         turn = _Turn(self, model, request, PlainConversation(request, self.rows))
         try:
             response = Response(message=await turn.decide())
         except _UnusableReply as unusable:
             response = unusable.response
-        return response.model_copy(update={"usage": tuple(turn.usage)})
+        return response.model_copy(update={"usage": tuple(turn.usage), "is_constrained": True})
 
 
 @dataclass
@@ -100,14 +105,38 @@ class _Turn:
             return await self._choose(demanded, conversation.messages)
         if not conversation.recipes or FINISH not in names:
             return await self._choose(names, conversation.messages)
-        key = (self.model.name, self.request.instructions, conversation.user_request)
+        key = (self.model.name, self.request.instructions + self.request.recipes, conversation.user_request)
         if not (goal := self.wrapper.goals.get(key)):
             asked = [*conversation.examples, UserMessage(text=conversation.user_request)]
             goal = self.wrapper.goals[key] = await self._choose(list(conversation.recipes), asked)
         self.recipe = conversation.recipes[goal]
+        if read := self._next_read(names):
+            return read
+        if not any(step in names and step in self.request.writes for step in self.recipe):
+            return FINISH
+        return await self._choose_at_write(names)
+
+    def _next_read(self, names: list[str]) -> str | None:
+        """The recipe's first tool that is yet to be called, unless a write is due before it."""
+        conversation = self.conversation
         unclear = len(best(conversation.latest, conversation.keywords)) > 1
         steps = (ASK if step == ASK_IF_UNCLEAR and unclear else step for step in self.recipe)
-        return next((step for step in steps if step in names and step not in conversation.tried), FINISH)
+        step = next((step for step in steps if step in names and step not in conversation.tried), None)
+        return None if step in self.request.writes else step
+
+    async def _choose_at_write(self, names: list[str]) -> str:
+        """A request may have a condition, a second part or a figure to look up, which its recipe lacks."""
+        conversation = self.conversation
+        known = {step for recipe in conversation.recipes.values() for step in recipe}
+        useful = known - (conversation.tried - set(self.request.writes)) | {FINISH}
+        # The first time, it is asked as in the examples. Told that it may finish, a small model just does.
+        has_written = not conversation.tried.isdisjoint(self.request.writes)
+        question = UserMessage(text=(NEXT if has_written else "{}").format(conversation.user_request))
+        name = await self._choose([n for n in names if n in useful], [*conversation.messages, question])
+        if name not in self.request.writes:
+            return name
+        self.recipe = conversation.recipes.get(name, self.recipe)
+        return self._next_read(names) or name
 
     async def _choose(self, names: list[str], messages: Sequence[Message]) -> str:
         if len(names) == 1:
@@ -171,8 +200,10 @@ class _Turn:
             return {id: rows[id] for id in sorted(rows, key=lambda id: -scores[id])[: self.wrapper.rows]}
         fitting = best(list(rows.values()), self.conversation.keywords)
         if len(fitting) > (1 if ASK_IF_UNCLEAR in self.recipe else self.wrapper.rows):
-            return {}  # the user's words do not single out a row
-        return {id: row for id, row in rows.items() if row in fitting}
+            fitting = []  # the user's words do not tell these apart
+        fitting += singled_out(list(rows.values()), self.conversation.keywords)  # a request may name several
+        options = {id: row for id, row in rows.items() if row in fitting}
+        return options if len(options) <= self.wrapper.rows else {}
 
     async def _reply(self) -> AssistantMessage:
         instructions, messages = self.conversation.plain_instructions, self.conversation.plain_messages()

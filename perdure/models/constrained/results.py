@@ -62,6 +62,13 @@ def best(rows: Sequence[Row], keywords: set[str]) -> list[Row]:
     return [row for row, score in zip(rows, scores, strict=True) if 0 < score == top]
 
 
+def singled_out(rows: Sequence[Row], keywords: set[str]) -> list[Row]:
+    """The rows that have one of some words which no other row has."""
+    shared = [words(line(row)) & keywords for row in rows]
+    spread = Counter(word for each in shared for word in each)
+    return [row for row, each in zip(rows, shared, strict=True) if any(spread[word] == 1 for word in each)]
+
+
 @dataclass(frozen=True)
 class Record:
     """An object somewhere in the result of `tool`."""
