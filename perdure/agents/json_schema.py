@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from pydantic import JsonValue
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from perdure.agents.arguments import Arguments, BadArguments
-from perdure.agents.marks import Grounded
+from perdure.agents.marks import Mark
 from perdure.agents.values import MARK, unwrap, wrap
 from perdure.errors import DefinitionError
 from perdure.models.schemas import alternatives
@@ -67,7 +67,8 @@ class SchemaArguments(Arguments):
 def grounded_hints(part: Schema, root: Schema, paths: Collection[str], owner: str) -> dict[str, Any]:
     """A type hint for each property, with `Grounded` at paths such as `iban` or `body.payee.iban`."""
     properties = {k: v for each in alternatives(part, root) for k, v in each.get("properties", {}).items()}
-    hints: dict[str, Any] = {name: Grounded[Any] if name in paths else Any for name in properties}
+    grounded: Any = Annotated[Any, Mark.GROUNDED]
+    hints: dict[str, Any] = {name: grounded if name in paths else Any for name in properties}
     nested: dict[str, list[str]] = {}
     for path in sorted(set(paths) - hints.keys()):
         name, _, rest = path.partition(".")

@@ -25,7 +25,7 @@ class Barrier(Middleware):
     async def wrap_tool(self, ctx, call, proceed):
         folder, prefix = Path(os.environ["RACE"]), f"ready-{call.arguments['amount']}"
         (folder / f"{prefix}-{os.getpid()}").touch()
-        while len(list(folder.glob(f"{prefix}-*"))) < WORKERS:  # noqa: ASYNC110
+        while len(list(folder.glob(f"{prefix}-*"))) < WORKERS:
             await asyncio.sleep(0.001)
         return await proceed()
 
