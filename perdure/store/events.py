@@ -10,13 +10,16 @@ from perdure.events import Event, EventKind
 from perdure.store.content import content_id
 from perdure.store.database import Database
 from perdure.store.runs import LockedRun
+from perdure.store.statements import begin_writing
 from perdure.store.tables import events, runs
 
 PAGE = 500
 
 _INSERT = insert(events)
-# With RETURNING, SQLAlchemy sends PostgreSQL all rows in one statement.
-_INSERT_TOGETHER = _INSERT.returning(events.c.number)
+# One parameter for all rows, since psycopg spends most of its time on placeholders.
+_INSERT_JSON = text(
+    f"INSERT INTO {events.name} SELECT * FROM json_populate_recordset(NULL::{events.name}, :rows)"
+)
 _STORED = select(events.c.key).where(events.c.run == bindparam("run"), events.c.key.in_(bindparam("keys")))
 _THESE_RUNS = runs.c.uuid.in_(bindparam("runs"))
 _CLOCKS = select(runs.c.uuid, runs.c.clock).where(_THESE_RUNS)
@@ -64,8 +67,7 @@ class EventLog:
     def add_to_runs(self, pending: Mapping[str, Sequence[Event]]) -> dict[str, list[Event]]:
         """Store new events of many runs in one transaction. It leaves out a run that is locked, or gone."""
         with self._database.transaction() as connection:
-            if connection.dialect.name == "sqlite":  # which has no FOR UPDATE
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            begin_writing(connection)
             stored = {
                 run: [_numbered(event, number) for number, event in enumerate(pending[run], clock + 1)]
                 for run, clock in connection.execute(_LOCK_FREE_RUNS, {"runs": list(pending)})
@@ -73,8 +75,12 @@ class EventLog:
             for count in set(map(len, stored.values())):
                 these = [run for run, new in stored.items() if len(new) == count]
                 connection.execute(_ADVANCE, {"runs": these, "count": count})
-            if rows := [_row(run, _key(event), event) for run, new in stored.items() for event in new]:
-                connection.execute(_INSERT_TOGETHER if _is_postgres(connection) else _INSERT, rows)
+            rows = [_row(run, _key(event), event) for run, new in stored.items() for event in new]
+            if _is_postgres(connection):
+                as_stored = [row | {"body": json.dumps(row["body"])} for row in rows]
+                connection.execute(_INSERT_JSON, {"rows": json.dumps(as_stored)})
+            elif rows:
+                connection.execute(_INSERT, rows)
         return stored
 
     def after(self, run: str, number: int = 0, limit: int = PAGE) -> list[Event]:

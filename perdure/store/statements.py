@@ -8,6 +8,12 @@ from typing import Any
 from sqlalchemy import Connection, Insert, Table
 
 
+def begin_writing(connection: Connection) -> None:
+    """Call this before the first `FOR UPDATE` of a transaction. SQLite lacks that, and locks everything."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
 def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert the rows whose keys are not there yet."""
     if rows:
