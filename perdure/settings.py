@@ -69,6 +69,7 @@ class Settings(Variables):
     heartbeat_interval: float = Field(default=0.75, ge=0.75, le=60)
     history_events: int = Field(default=2000, ge=10, le=20_000)
     session_idle: float = Field(default=600, gt=0)
+    retention_days: float | None = Field(default=None, gt=0, le=10_000)
     ui_url: str | None = None
     previews: bool = True
     health_port: int | None = Field(default=None, ge=1, le=65535)

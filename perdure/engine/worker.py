@@ -19,6 +19,7 @@ from temporalio.worker import Worker, WorkerConfig
 
 from perdure.agents.lifespan import opened
 from perdure.engine.activities.dispatch import ACTIVITIES, Activities
+from perdure.engine.client import retention
 from perdure.engine.connection import Connection
 from perdure.engine.runtime.heartbeats import THROTTLE, HeartbeatTimeouts, heartbeats
 from perdure.engine.runtime.host import Host
@@ -99,6 +100,7 @@ class Engine:
             loop, host = asyncio.get_running_loop(), Host(app, user_loop, deps)
             loop.set_default_executor(ThreadPoolExecutor(STORE_THREADS))
             host.detach(host.serve_hooks())
+            host.detach(retention.enforce(self._connection))
             self._running = loop, Activities(host, self._slots)
             started.set_result(None)
             async with worker():

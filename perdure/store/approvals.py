@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import JsonValue
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, false, insert, or_, select, true, update
 
 from perdure.errors import InputError
 from perdure.messages import Frozen
@@ -106,8 +106,12 @@ class Approvals:
         """The approvals that are open and have not expired, oldest first."""
         c, now = approvals.c, datetime.now(UTC)
 
+        def ways_for(roles: Collection[str]) -> list[ColumnElement[bool]]:
+            escalated = ((c.escalates_to == each) & (c.escalates_at <= now) for each in roles)
+            return [*(c.role == each for each in roles), *escalated]
+
         def is_for(roles: Collection[str]) -> ColumnElement[bool]:
-            return c.role.in_(list(roles)) | (c.escalates_to.in_(list(roles)) & (c.escalates_at <= now))
+            return or_(false(), *ways_for(roles))
 
         query = select(approvals).where(c.state == "open", c.expires_at.is_(None) | (c.expires_at > now))
         if role is not None:
@@ -123,13 +127,23 @@ class Approvals:
             at, run, id = _read_cursor(after)
             is_later = (c.opened_at > at) | (c.run > run) | ((c.run == run) & (c.id > id))
             query = query.where(c.opened_at >= at, is_later)
-        return list(map(_record, self._database.rows(query.order_by(c.opened_at, c.run, c.id).limit(limit))))
+        # No index serves OR, so each way in which an approval can match is a query of its own.
+        ways: list[ColumnElement[bool]] = [true()]
+        if user is None and role is not None:
+            ways = ways_for([role])
+        elif user is None and approver and not approver.operator:
+            ways = [c.user == approver.name, *ways_for(approver.roles)]
+        order = c.opened_at, c.run, c.id
+        with self._database.transaction() as connection:
+            pages = (connection.execute(query.where(way).order_by(*order).limit(limit)) for way in ways)
+            rows = {(row.opened_at, row.run, row.id): row for page in pages for row in page}
+        return [_record(rows[key]._asdict()) for key in sorted(rows, key=lambda key: key[:2])[:limit]]
 
     def add(self, locked: LockedRun, approval: ApprovalRecord) -> ApprovalRecord:
         """Gives the approval that has the id: this one, or that of an earlier attempt."""
         if known := self._where(locked, approvals.c.id == approval.id):
             return known[0]
-        locked.connection.execute(insert(approvals), _row(approval))
+        locked.connection.execute(insert(approvals), as_row(approval))
         return approval
 
     def settle(self, locked: LockedRun, id: str, decision: Decision | None) -> ApprovalRecord:
@@ -155,7 +169,7 @@ class Approvals:
     def change(self, locked: LockedRun, approval: ApprovalRecord, **changes: Any) -> ApprovalRecord:
         approval = approval.model_copy(update=changes)
         this = update(approvals).where(approvals.c.run == approval.run, approvals.c.id == approval.id)
-        locked.connection.execute(this.values(_row(approval)))
+        locked.connection.execute(this.values(as_row(approval)))
         return approval
 
     def _where(self, locked: LockedRun, *conditions: ColumnElement[bool]) -> list[ApprovalRecord]:
@@ -168,7 +182,7 @@ _COLUMNS = {column.name for column in approvals.c} - {"body"}
 _ARGUMENTS = {"arguments", "shown", "final"}  # JSON already
 
 
-def _row(approval: ApprovalRecord) -> dict[str, Any]:
+def as_row(approval: ApprovalRecord) -> dict[str, Any]:
     body = approval.model_dump(mode="json", exclude=_COLUMNS | _ARGUMENTS)
     return approval.model_dump(include=_COLUMNS) | {"body": body | approval.model_dump(include=_ARGUMENTS)}
 

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, select, true
 
 from perdure.store.database import Database
+from perdure.store.journal import UNSETTLED
 from perdure.store.memories import words
-from perdure.store.tables import metadata, quota_shares, replies, runs
+from perdure.store.runs import RunRecord
+from perdure.store.statements import begin_writing
+from perdure.store.tables import metadata, quota_shares, replies, runs, writes
 
 BATCH = 500
 
@@ -47,10 +50,58 @@ def prune(database: Database, uuids: Collection[str], before: datetime) -> set[s
                 removed.add(uuid)
             else:
                 connection.rollback()
-    with database.transaction() as connection:
-        for table in (replies, quota_shares):
-            connection.execute(delete(table).where(table.c.expires_at < datetime.now(UTC)))
+    remove_lapsed(database)
     return removed
+
+
+def remove_lapsed(database: Database) -> None:
+    """Remove the cached replies and the quota shares whose time is up, a batch in each transaction."""
+    for key in (replies.c.key, quota_shares.c.writer):
+        has_lapsed, found = key.table.c.expires_at < datetime.now(UTC), BATCH
+        while found == BATCH:
+            with database.transaction() as connection:
+                keys = list(connection.scalars(select(key).where(has_lapsed).limit(BATCH)))
+                connection.execute(delete(key.table).where(key.in_(keys), has_lapsed))
+            found = len(keys)
+
+
+def expired_with(database: Database, run: RunRecord, before: datetime) -> list[RunRecord]:
+    """What retention would remove with a run: itself, or its whole session. Nothing if any must stay."""
+    with database.transaction() as connection:
+        if _must_stay(connection, run, before):
+            return []
+        return [RunRecord(**row) for row in connection.execute(select(runs).where(_group(run))).mappings()]
+
+
+def expire(database: Database, run: RunRecord, before: datetime) -> int:
+    """Remove a run or its whole session in one transaction, unless any must stay. Gives the runs' count."""
+    with database.transaction() as connection:
+        begin_writing(connection)
+        in_order = select(runs.c.uuid).where(_group(run)).order_by(runs.c.uuid)  # so that none deadlock
+        uuids = list(connection.scalars(in_order.with_for_update()))
+        if _must_stay(connection, run, before):
+            return 0
+        for start in range(0, len(uuids), BATCH):
+            remove(connection, uuids[start : start + BATCH])
+    return len(uuids)
+
+
+def _group(run: RunRecord) -> ColumnElement[bool]:
+    if run.session is None:
+        return runs.c.uuid == run.uuid
+    return (runs.c.user == run.user) & (runs.c.session == run.session)
+
+
+def _must_stay(connection: Connection, run: RunRecord, before: datetime) -> bool:
+    """Whether any of the group is open or recent, has a write in doubt, or is built on from outside."""
+    child, group = runs.alias(), select(runs.c.uuid).where(_group(run))
+    is_outside = child.c.session.is_distinct_from(run.session) if run.session else true()
+    reasons = (
+        runs.c.ended_at.is_(None) | (runs.c.ended_at >= before),
+        exists().where(writes.c.run == runs.c.uuid, writes.c.state.in_(UNSETTLED)),
+        exists().where(child.c.parent == runs.c.uuid, is_outside),
+    )
+    return any(connection.scalar(group.where(reason).limit(1)) for reason in reasons)
 
 
 def forget(database: Database, user: str) -> int:

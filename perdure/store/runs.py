@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, Executable, bindparam, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, exists, func, select, true, update
 
 from perdure.errors import InputError, NotFound
 from perdure.messages import Frozen
 from perdure.principal import OPERATOR, Principal
 from perdure.store.database import Database
-from perdure.store.statements import insert_new
+from perdure.store.statements import begin_writing, insert_new
 from perdure.store.tables import run_metadata, runs, values, writes
 
 MERGED = "merged"
@@ -111,15 +111,23 @@ class Runs:
     def add(self, connection: Connection, run: RunRecord) -> RunRecord:
         """Gives the run that has the id: this one, or an earlier one."""
         insert_new(connection, runs, [dict(run)])
+        if run.parent:
+            self.keep(connection, run.parent)
         holder = RunRecord(**connection.execute(_BY_ID, {"this": run.id}).mappings().one())
         row = {"run": holder.uuid, "created_at": holder.created_at}
         entries = [{"name": name, "value": value, **row} for name, value in (holder.metadata or {}).items()]
         insert_new(connection, run_metadata, entries)
         return holder
 
+    def keep(self, connection: Connection, uuid: str) -> None:
+        """Stop a run from being removed before this transaction has stored what builds on it."""
+        if not connection.scalar(select(runs.c.uuid).where(runs.c.uuid == uuid).with_for_update(read=True)):
+            raise NotFound("The run that this one builds on has just been removed from the store.")
+
     def newest(
         self,
         *,
+        ids: Collection[str] | None = None,
         agent: str | None = None,
         user: str | None = None,
         session: str | None = None,
@@ -134,7 +142,10 @@ class Runs:
     ) -> list[RunRecord]:
         """The runs that match, each through an index. `after` is the cursor of an earlier page's last run."""
         wanted = {"agent": agent, "user": user, "session": session}
-        query = select(runs).filter_by(**{name: value for name, value in wanted.items() if value is not None})
+        query = select(runs) if ids is None else select(runs).where(runs.c.id.in_(ids))
+        for name, given in wanted.items():
+            if given is not None:  # with ids, `+ ""` keeps SQLite from preferring this column's index
+                query = query.where((runs.c[name] if ids is None else runs.c[name] + "") == given)
         query = query.where(runs.c.status.in_(statuses) if statuses else runs.c.status != MERGED)
         time, uuid = runs.c.created_at, runs.c.uuid
         leading = self._leading_key(metadata, is_narrowed=bool(user or session)) if metadata else None
@@ -212,6 +223,22 @@ class Runs:
             conditions.append(runs.c.created_at < before)
         return self._where(runs.c.ended_at.is_(None), *conditions)[::-1]
 
+    def not_begun(self, limit: int) -> set[str]:
+        """The ids of open runs that have taken no step, and so may have no workflow."""
+        return self._open_ids([runs.c.execution.is_(None), runs.c.execution == ""], limit)
+
+    def open_outside(self, namespace: str | None, limit: int) -> set[str]:
+        """The ids of open runs that are not known to be in a Temporal namespace."""
+        theirs = runs.c.namespace
+        outside = [theirs.is_(None), theirs < namespace, theirs > namespace] if namespace else [true()]
+        return self._open_ids(outside, limit)
+
+    def _open_ids(self, alternatives: Sequence[ColumnElement[bool]], limit: int) -> set[str]:
+        """One query for each, since no index serves OR or `!=`."""
+        query = select(runs.c.id).where(runs.c.status == "running").limit(limit)
+        with self._database.transaction() as connection:
+            return {id for each in alternatives for id in connection.scalars(query.where(each))}
+
     def turns_to_report(self, turn: RunRecord) -> list[RunRecord]:
         """The session's other turns with writes that the conversation of `turn` may not show correctly.
 
@@ -254,8 +281,7 @@ class Runs:
     @contextmanager
     def lock(self, uuid: str) -> Iterator[LockedRun]:
         with self._database.transaction() as connection:
-            if connection.dialect.name == "sqlite":  # which has no FOR UPDATE
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            begin_writing(connection)
             if not (row := connection.execute(_READ, {"this": uuid}).mappings().first()):
                 raise NotFound(f"The store at {self._database} no longer has this run.")
             locked = LockedRun(connection, RunRecord(**row))

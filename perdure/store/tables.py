@@ -96,6 +96,7 @@ runs = table(
         Index(f"ix_perdure_runs_by_{name}", name, "created_at")
         for name in ("agent", "user", "session", "status")
     ),
+    *(Index(f"ix_perdure_runs_status_{name}", "status", name) for name in ("execution", "namespace")),
 )
 
 # Each run's metadata again, one row for each key, so that an index can find runs by it.
@@ -158,6 +159,9 @@ approvals = table(
     Column("opened_at", Time, nullable=False),
     Column("body", Json),
     Index("ix_perdure_approvals_inbox", "state", "opened_at"),
+    Index("ix_perdure_approvals_by_role", "state", "role", "opened_at"),
+    Index("ix_perdure_approvals_by_user", "state", "user", "opened_at"),
+    Index("ix_perdure_approvals_by_escalates_to", "state", "escalates_to", "escalates_at"),
 )
 
 quota_locks = table(

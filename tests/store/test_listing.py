@@ -7,8 +7,10 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import event
 
+from benchmarks import listing
 from perdure.errors import InputError
 from perdure.store import cleanup, tables
+from perdure.store.approvals import Approver
 from perdure.store.charges import Cost
 from perdure.store.runs import RunRecord
 
@@ -140,3 +142,38 @@ def postgres_rows(connection, sql, values):
     json.loads(json.dumps(plan), object_hook=plans.append)
     nodes = [node for node in plans if "Actual Rows" in node]
     return max((n["Actual Rows"] + n.get("Rows Removed by Filter", 0)) * n["Actual Loops"] for n in nodes)
+
+
+def test_a_few_open_runs_or_approvals_are_found_without_reading_the_others(store, kind):
+    if kind in ("file", "mysql"):
+        pytest.skip("The plans are read from SQLite and PostgreSQL.")
+    count = 2000
+    statuses = ["waiting"] * count
+    runs = listing.records(statuses, "ours")
+    odd = [{"execution": None}, {"execution": ""}, *({"namespace": each} for each in (None, "a", "z"))]
+    runs[:5] = [run.model_copy(update=changes) for run, changes in zip(runs, odd, strict=False)]
+    listing.fill(store, runs, statuses, 3)
+    ids, statements, engine = [run.id for run in runs], [], store.database.engine
+
+    def inbox(**filters):
+        unset = {"role": None, "user": None, "approver": None, "after": None}
+        return [each.run_id for each in store.approvals.inbox(**unset | filters, limit=5)]
+
+    event.listen(engine, "before_cursor_execute", note := lambda *given: statements.append(given[2:4]))
+    assert store.runs.not_begun(99) == set(ids[:2])
+    assert store.runs.open_outside("ours", 99) == set(ids[2:5])
+    assert [run.id for run in store.runs.newest(ids=ids[:3], after=runs[-9].cursor)] == ids[2::-1]
+    assert [run.id for run in store.runs.newest(ids=ids[:3], user="ada", agent="a")] == ids[2::-1]
+    assert inbox() == inbox(role="staff") == inbox(user="ada") == ids[:5]
+    assert inbox(approver=Approver("kim", ["manager", "staff"])) == ids[:5]
+    assert inbox(role="manager") == inbox(approver=Approver("kim", ["manager"])) == ids[-3:]
+    assert inbox(user="bob") == inbox(approver=Approver("bob")) == []
+    event.remove(engine, "before_cursor_execute", note)
+
+    with store.database.transaction() as connection:
+        work = postgres_rows if kind == "postgres" else sqlite_steps
+        selects = [each for each in statements if each[0].startswith("SELECT perdure")]
+        assert len(selects) > 20
+        assert [
+            (n, sql[-420:]) for sql, values in selects if (n := work(connection, sql, values)) >= count / 2
+        ] == []

@@ -19,7 +19,7 @@ from perdure.agents.tools import Tool
 from perdure.base_app import BaseApp
 from perdure.engine.client.starting import checked
 from perdure.engine.client.status import RunStatus, is_being_cancelled, open_question
-from perdure.engine.connection import Connection, describe, temporal_errors
+from perdure.engine.connection import Connection, describe, namespace_id, temporal_errors
 from perdure.engine.payloads import ReplySignal, WaitResult
 from perdure.errors import Forbidden, InputError, NotFound, WrongState
 from perdure.store import Store
@@ -62,8 +62,13 @@ async def inbox(
 
 async def _is_open(connection: Connection, uuid: str, id: str) -> bool:
     """A run that is terminated, or cancelled while no worker is up, cannot withdraw its own approvals."""
-    described = await describe(connection.temporal, id)
+    asked_at, described = datetime.now(UTC), await describe(connection.temporal, id)
     if described is None or await described.memo_value("uuid", uuid) != uuid:
+        run = await asyncio.to_thread(connection.app.store.runs.by_uuid, uuid)
+        if run and run.namespace and run.namespace == await namespace_id(connection.temporal):
+            await asyncio.to_thread(
+                _withdraw, connection.app.store, uuid, asked_at
+            )  # Temporal has dropped it
         return False
     if described.close_time:
         await asyncio.to_thread(_withdraw, connection.app.store, uuid, described.close_time)

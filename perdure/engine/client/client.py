@@ -18,7 +18,7 @@ from temporalio.client import Client as Temporal
 from perdure.agents.agent import Agent
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.base_app import BaseApp
-from perdure.engine.client import access, erasing, sessions, starting
+from perdure.engine.client import access, erasing, listing, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.children import ChildActivities
@@ -27,7 +27,7 @@ from perdure.engine.client.run import Run
 from perdure.engine.client.schedules import PREFIX, Schedules
 from perdure.engine.client.status import RunStatus, with_writes
 from perdure.engine.connection import Connection, adopt, connect, describe, namespace_id
-from perdure.engine.payloads import ENDED, REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
+from perdure.engine.payloads import REPLY_LIMIT, ScheduleInput, Status, WorkflowStart, approves
 from perdure.errors import Forbidden, InputError, NotFound, WrongState
 from perdure.messages import Attachment
 from perdure.principal import acting_as, current_principal
@@ -42,8 +42,6 @@ if TYPE_CHECKING:
 
 In = TypeVar("In")
 Out = TypeVar("Out")
-
-PAGE = 50
 
 
 class Client:
@@ -344,32 +342,20 @@ class Client:
         """
         if write_state not in (None, *(states := get_args(WriteState))):
             raise InputError(f"There is no write state {write_state!r}. There are: {', '.join(states)}.")
-        found: builtins.list[RunStatus] = []
-        # The store knows only how a run ended, and not that it was terminated.
-        stored = {status if status in ENDED else "running"} if status or retrying else set()
         newest = partial(
             self.app.store.runs.newest,
             agent=agent,
             user=user,
             session=session,
-            statuses=stored | {"running"} if status == "cancelled" else stored,
             metadata=starting.checked_metadata(metadata),
             write_state=write_state,
             replays=replays,
             since=since,
             before=until,
+            after=after,
         )
-        while len(found) < limit and (page := await asyncio.to_thread(newest, after=after, limit=PAGE)):
-            statuses = await asyncio.gather(*map(self._status_unless_removed, page))
-            matching = (each for each in statuses if each and status in (None, each.status))
-            found += (each for each in matching if each.retrying or not retrying)
-            after = page[-1].cursor
-        return await asyncio.to_thread(with_writes, self.app.store, found[:limit])
-
-    async def _status_unless_removed(self, record: RunRecord) -> RunStatus | None:
-        with suppress(NotFound):
-            return await Run(self.connection, record).status_without_writes()
-        return None
+        found = await listing.find(self.connection, newest, status, retrying, limit)
+        return await asyncio.to_thread(with_writes, self.app.store, found)
 
     async def messages(
         self, session: str, *, user: str = "default", before: str | None = None, turns: int = 50

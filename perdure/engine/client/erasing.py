@@ -27,15 +27,26 @@ SCHEDULER_PREFIX = "temporal-sys-scheduler:"  # Temporal's own workflow for a sc
 async def prune(connection: Connection, before: datetime, dry_run: bool) -> list[str]:
     store, ended = connection.app.store, {}
     for record in await asyncio.to_thread(store.runs.unended, before=before):
-        run = Run[object](connection, record)
-        if (status := await run.status()).has_ended:  # as when it was terminated, and could not record that
-            described = await run.describe()
-            ended[record.uuid] = at = (described and described.close_time) or datetime.now(UTC)
-            if not dry_run:
-                await asyncio.to_thread(store.runs.end, record, status.status, status.reason, at)
+        with suppress(NotFound):  # retention has just removed it
+            if at := await unrecorded_end(connection, record, should_record=not dry_run):
+                ended[record.uuid] = at
     runs = await asyncio.to_thread(cleanup.prunable, store.database, before, ended)
     removed = runs if dry_run else await asyncio.to_thread(cleanup.prune, store.database, runs, before)
     return [id for uuid, id in runs.items() if uuid in removed]
+
+
+async def unrecorded_end(
+    connection: Connection, record: RunRecord, *, should_record: bool
+) -> datetime | None:
+    """When a run ended that could not record so itself, as when it was terminated. None if it is open."""
+    run = Run[object](connection, record)
+    if not (status := await run.status_without_writes()).has_ended:
+        return None
+    described = await run.describe()
+    at = (described and described.close_time) or datetime.now(UTC)
+    if should_record:
+        await asyncio.to_thread(run.store.runs.end, record, status.status, status.reason, at)
+    return at
 
 
 async def forget(connection: Connection, user: str) -> int:
