@@ -17,8 +17,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.peers import report
-from benchmarks.peers.measures import crash, crowd, long, start, turns, waiting
-from benchmarks.peers.results import TEMPORAL_PEERS, Result, Results, Sample, load, save
+from benchmarks.peers.measures import crash, crowd, long, start, streams, turns, waiting
+from benchmarks.peers.results import STREAMING_PEERS, TEMPORAL_PEERS, Result, Results, Sample, load, save
 from benchmarks.peers.rig import ROOT, Failed, Rig, rigged
 from benchmarks.peers.venvs import REQUIREMENTS, python_for
 
@@ -35,6 +35,7 @@ class Measure:
 RACERS = ("perdure", "perdure-local", "bare", *TEMPORAL_PEERS, "langgraph")
 RETRYING = ("bare", "pydantic-ai", "openai-agents")
 VICTIMS = ("perdure", *RETRYING, *(f"{name}-once" for name in RETRYING), "langgraph")
+TALKERS = ("perdure", *STREAMING_PEERS, "pydantic-ai", "openai-agents-local")
 MEASURES = {
     # Apart, since bare Temporal runs slower among the peers, which would flatter Perdure.
     "floor": Measure("{:,} turns beside empty activities", turns.measure, ["perdure", "bare"], 15, 100),
@@ -42,6 +43,7 @@ MEASURES = {
     "local": Measure("{:,} turns", turns.measure, ["perdure-local", "langgraph"], 3, 200),
     "long": Measure("{:,} turns with a window", long.measure, ["perdure"], 1, 2000),
     "crowd": Measure("{:,} runs at once", crowd.measure, RACERS, 5, 50),
+    "streams": Measure("{:,} streaming conversations", streams.measure, TALKERS, 1, 200),
     "waiting": Measure("{:,} waiting runs", waiting.measure, ["perdure"], 15, 10_000),
     "crash": Measure("Kill -9 inside a transfer", crash.measure, VICTIMS, 1),
     "start": Measure("A warm `starter.py run`", start.measure, ["perdure"], 5),
@@ -56,7 +58,7 @@ def positive(text: str) -> int:
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
-    option, systems = parser.add_argument, list(dict.fromkeys(RACERS + VICTIMS))
+    option, systems = parser.add_argument, list(dict.fromkeys(RACERS + TALKERS + VICTIMS))
     option("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(MEASURES)}; by default all")
     option("--systems", nargs="+", choices=systems, default=systems, metavar="NAME", help="of %(choices)s")
     option("--repeats", type=positive, metavar="N", help="in place of each measure's own number")

@@ -60,7 +60,7 @@ async def complete(body: bytes, writer: asyncio.StreamWriter) -> None:
     last = json.dumps(header | usage | {"choices": [choice | {"delta": message}]})
     ending = f"data: {last}\n\ndata: [DONE]\n\n"
     if seconds:
-        piece = json.dumps(header | {"choices": [{"index": 0, "delta": {"content": "%.3f "}}]})
+        piece = json.dumps(header | {"choices": [{"index": 0, "delta": {"content": "%.6f "}}]})
         await stream(writer, f"data: {piece}\n\n", ending, seconds)
     else:
         respond(writer, EVENTS, ending)

@@ -15,9 +15,13 @@ from benchmarks.peers.results import (
     MEMORY,
     RATE,
     SLOWING,
+    STREAMING_PEERS,
     TEMPORAL_PEERS,
+    TOKEN_DELAY,
+    TRANSACTIONS,
     TRANSFERS,
     TURN,
+    TURN_RATE,
     Result,
     Results,
 )
@@ -54,6 +58,11 @@ def lead_over(*peers: str) -> Values:
     return lambda result: result.ratios(result.least(peers, TURN), "perdure", TURN)
 
 
+def lead_in_rate(result: Result) -> list[float]:
+    ratios = (result.ratios("perdure", peer, TURN_RATE) for peer in STREAMING_PEERS)
+    return min(filter(None, ratios), key=median, default=[])
+
+
 def at_least(measure: str, label: str, values: Values, must: float | None, aim: float | None) -> Target:
     return Target(measure, label, values, TIMES, must, aim, operator.ge)
 
@@ -69,6 +78,9 @@ TARGETS = [
     Target("long", "time of the last turns against the first", of("perdure", SLOWING), TIMES, 1.2, 1),
     Target("long", "growth of the worker", of("perdure", GROWTH), " MB"),
     at_least("crowd", "runs a second against bare Temporal", ratio("perdure", "bare", RATE), 0.7, 0.85),
+    at_least("streams", "turns a second against the best streaming peer", lead_in_rate, None, 1),
+    Target("streams", "a token's delay, 95th percentile", of("perdure", TOKEN_DELAY), " ms", None, 150),
+    Target("streams", TRANSACTIONS, of("perdure", TRANSACTIONS), "", None, 2),
     Target("waiting", "worker memory", of("old", MEMORY), " MB", 400, 200),
     Target("waiting", "reply to a recent run, against idle", ratio("recent", "idle", DELAY), TIMES, 2, 1.2),
     Target("waiting", "reply to an old run, against idle", ratio("old", "idle", DELAY), TIMES, 2, 1.2),

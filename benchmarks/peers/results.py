@@ -12,19 +12,24 @@ HISTORY, DATABASE = "history, KB", "database, KB"
 RATE = "runs a second"
 SLOWING, GROWTH = "last over first", "growth, MB"
 MEMORY, DELAY = "worker, MB", "reply, ms"
+TURN_RATE, TOKEN_DELAY = "turns a second", "token delay, p95 ms"
+TRANSACTIONS = "store transactions a second, for each stream"
 TRANSFERS = "transfers"
 FIRST_STEP = "first step shown, s"
 
 TEMPORAL_PEERS = ("pydantic-ai", "openai-agents", "openai-agents-local")
+STREAMING_PEERS = ("pydantic-ai-stream", "openai-agents-stream")
 LABELS = {
     "perdure": "Perdure",
     "perdure-local": "Perdure, local tool",
     "bare": "Bare Temporal",
     "bare-once": "Bare Temporal, one attempt",
     "pydantic-ai": "pydantic-ai",
+    "pydantic-ai-stream": "pydantic-ai, streaming",
     "pydantic-ai-once": "pydantic-ai, one attempt",
     "openai-agents": "OpenAI Agents",
     "openai-agents-local": "OpenAI Agents, local model call",
+    "openai-agents-stream": "OpenAI Agents, streaming",
     "openai-agents-once": "OpenAI Agents, one attempt",
     "langgraph": "LangGraph",
     "idle": "Idle system",

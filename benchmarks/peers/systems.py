@@ -7,9 +7,12 @@ import re
 import sqlite3
 import sys
 from abc import ABC, abstractmethod
+from asyncio.subprocess import Process
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
+from pathlib import Path
 from unittest.mock import patch
 
 import psutil
@@ -21,7 +24,7 @@ from benchmarks.peers.workers import perdure
 from benchmarks.peers.workload import ANSWER, PAGE_BYTES, Task
 from perdure import Client, Settings
 
-VARIANT = re.compile(r"-(local|once)$")  # becomes a flag of the worker
+VARIANT = re.compile(r"-(local|once|stream)$")  # becomes a flag of the worker
 
 
 class Paused(Failed):
@@ -37,6 +40,7 @@ class System(ABC):
         self.name, self.rig = name, rig
         self.folder = rig.folder / name
         self.folder.mkdir()
+        self.env: dict[str, str] = {}  # for its processes, beside the rig's
 
     @abstractmethod
     async def start(self, task: Task) -> None: ...
@@ -49,10 +53,13 @@ class System(ABC):
         """Start a worker."""
         base, flags = VARIANT.sub("", self.name), [f"--{flag}" for flag in VARIANT.findall(self.name)]
         command = [python_for(base), "-m", f"benchmarks.peers.workers.{base.replace('-', '_')}", *flags]
-        env = {"TASK_QUEUE": self.name, "PERDURE_TASK_QUEUE": self.name, "PERDURE_HOME": str(self.folder)}
-        self.process = await self.rig.spawn(command, self.folder, **env)
+        self.process = await self.spawn(command)
         self.worker = psutil.Process(self.process.pid)
         print(f"{self.name}: worker {self.process.pid} in {self.folder}", file=sys.stderr)
+
+    async def spawn(self, command: Sequence[str | Path], **env: str) -> Process:
+        own = {"TASK_QUEUE": self.name, "PERDURE_TASK_QUEUE": self.name, "PERDURE_HOME": str(self.folder)}
+        return await self.rig.spawn(command, self.folder, **own | self.env | env)
 
     async def run(self, task: Task) -> None:
         await self.start(task)
@@ -127,7 +134,7 @@ class Perdure(OnTemporal):
     agent = "agent"
 
     async def boot(self) -> None:
-        with patch.dict(os.environ, self.rig.env, clear=True):
+        with patch.dict(os.environ, {**self.rig.env, **self.env}, clear=True):
             app = perdure.build(settings=Settings(home=self.folder, task_queue=self.name))
             self.client = await Client.connect(app)
         await super().boot()

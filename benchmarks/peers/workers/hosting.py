@@ -12,6 +12,9 @@ from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+SLOTS = 1000  # in place of 100, which would leave slow model calls waiting
+STREAMS = "--stream" in sys.argv
+TOPIC = "text"
 # No heartbeat timeout, which would only cost these steps time.
 READ: dict[str, Any] = {"start_to_close_timeout": timedelta(minutes=1)}
 # Temporal retries by default. With `--once`, it makes the single attempt that suits a write with no key.
@@ -31,6 +34,8 @@ async def serve(workflow: type, plugins: Sequence[Any], options: dict[str, Any])
     tuning = {
         "workflow_runner": UnsandboxedWorkflowRunner(),  # the sandbox imports modules again for each run
         "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # leave a dead worker sooner
+        "max_concurrent_activities": SLOTS,
+        "max_concurrent_local_activities": SLOTS,
     }
     gc.freeze()
     await Worker(client, task_queue=os.environ["TASK_QUEUE"], workflows=[workflow], **tuning | options).run()

@@ -22,5 +22,7 @@ def build(*, local: bool = False, settings: Settings | None = None) -> App:
     return App(agents, settings=settings)
 
 
+app = build(local="--local" in sys.argv)
+
 if __name__ == "__main__":
-    build(local="--local" in sys.argv).host()
+    app.host()
