@@ -19,7 +19,6 @@ from temporalio.worker import Worker, WorkerConfig
 
 from perdure.agents.lifespan import opened
 from perdure.engine.activities.dispatch import ACTIVITIES, Activities
-from perdure.engine.client import retention
 from perdure.engine.connection import Connection
 from perdure.engine.runtime.heartbeats import THROTTLE, HeartbeatTimeouts, heartbeats
 from perdure.engine.runtime.host import Host
@@ -35,6 +34,7 @@ from perdure.messages import Frozen
 from perdure.text import preview
 
 T = TypeVar("T")
+Retention = Callable[[Connection], Coroutine[Any, Any, None]]  # from the client, which this may not import
 
 WORKFLOWS = [RunWorkflow, GroupWorkflow, WatcherWorkflow, SessionWorkflow, ScheduleWorkflow]
 STORE_THREADS = 32
@@ -48,9 +48,12 @@ def is_step(activity_type: str) -> bool:
 class Engine:
     """What one worker needs to host an app: workflows, activities, and the thread on which steps run."""
 
-    def __init__(self, connection: Connection, more_activities: Sequence[Callable[..., Any]]) -> None:
+    def __init__(
+        self, connection: Connection, more_activities: Sequence[Callable[..., Any]], retention: Retention
+    ) -> None:
         self._connection = connection
         self._more_activities = more_activities
+        self._retention = retention
         self._settings = connection.app.settings
         self._slots = Slots(self._settings)
         self._running: tuple[asyncio.AbstractEventLoop, Activities] | None = None
@@ -100,7 +103,7 @@ class Engine:
             loop, host = asyncio.get_running_loop(), Host(app, user_loop, deps)
             loop.set_default_executor(ThreadPoolExecutor(STORE_THREADS))
             host.detach(host.serve_hooks())
-            host.detach(retention.enforce(self._connection))
+            host.detach(self._retention(self._connection))
             self._running = loop, Activities(host, self._slots)
             started.set_result(None)
             async with worker():
@@ -127,10 +130,10 @@ class Engine:
 
 
 def hosting(
-    connection: Connection, more_activities: Sequence[Callable[..., Any]]
+    connection: Connection, more_activities: Sequence[Callable[..., Any]], retention: Retention
 ) -> AbstractAsyncContextManager[None]:
     """A worker on the engine's thread. Leaving lets the steps in flight finish, within the grace period."""
-    engine = Engine(connection, more_activities)
+    engine = Engine(connection, more_activities, retention)
     config = WorkerConfig(
         task_queue=connection.app.settings.task_queue,
         build_id=f"perdure-{version('perdure')}",  # or the SDK hashes every module that is loaded

@@ -23,6 +23,7 @@ from temporalio.worker import (
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.base_app import BaseApp
+from perdure.engine.client import retention
 from perdure.engine.client.client import Client
 from perdure.engine.converters import extended
 from perdure.engine.worker import WORKFLOWS, Engine, is_step
@@ -53,7 +54,7 @@ class PerdurePlugin(Plugin):
         runner = _OnlyRuns(app, config.get("unsandboxed_workflow_runner") or UnsandboxedWorkflowRunner())
         config["unsandboxed_workflow_runner"] = runner
         config["workflow_runner"] = _passing_perdure_through(config["workflow_runner"])
-        return Engine(client.connection, activities).configure(config)
+        return Engine(client.connection, activities, retention.enforce).configure(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         owners = (getattr(each, "__self__", None) for each in worker.config(active_config=True)["activities"])

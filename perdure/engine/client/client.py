@@ -18,7 +18,7 @@ from temporalio.client import Client as Temporal
 from perdure.agents.agent import Agent
 from perdure.agents.approval_info import ApprovalInfo
 from perdure.base_app import BaseApp
-from perdure.engine.client import access, erasing, listing, sessions, starting
+from perdure.engine.client import access, erasing, listing, retention, sessions, starting
 from perdure.engine.client.approvals import as_approver, inbox
 from perdure.engine.client.attachments import checked_files, input_files
 from perdure.engine.client.children import ChildActivities
@@ -67,7 +67,7 @@ class Client:
         """Host the app's agents in this process, for the length of an `async with`."""
         from perdure.engine.worker import hosting
 
-        return hosting(self.connection, self.activities())
+        return hosting(self.connection, self.activities(), retention.enforce)
 
     def activities(self) -> Sequence[Callable[..., Any]]:
         """Those that start runs: for sessions, for schedules and for `run_agent`."""
