@@ -10,8 +10,9 @@ from pydantic import JsonValue
 from perdure.agents.approval import Approval
 from perdure.agents.arguments import BadArguments
 from perdure.agents.tools import Tool, WriteTool
-from perdure.agents.values import shown, shown_text
+from perdure.agents.values import shown, shown_text, wrap
 from perdure.engine.activities.actions import question
+from perdure.engine.activities.tool_arguments import as_deployed
 from perdure.engine.payloads import Question, approves
 from perdure.engine.runtime.errors import Reset
 from perdure.engine.runtime.step import Step
@@ -157,6 +158,10 @@ def _with_edits(step: Step, tool: Tool[..., Any], approval: ApprovalRecord) -> d
         step.events.report("note", f"An approver's edit is invalid, so they are asked again: {error}.")
         _report(step, "approval_withdrawn", approval)
         return {"state": "withdrawn"}
+    if as_deployed(tool, approval.arguments) != approval.arguments:
+        # `final` has defaults that the approver never saw. Without them, the check asks again.
+        edited = {name: wrap({"json": value}) for name, value in decision.edits.items()}
+        return {"final": approval.arguments | edited}
     whole = tool.arguments.reveal(final)
     edits = {name: whole[name] for name in decision.edits}
     return {"final": final, "decision": decision.model_copy(update={"edits": edits})}

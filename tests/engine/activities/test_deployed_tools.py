@@ -1,8 +1,9 @@
 """A deploy changes a tool between its approval and its call, or between its call and its undo."""
 
 import pytest
+from pydantic import BaseModel
 
-from perdure import Agent, Steps, strategy, write_tool
+from perdure import Agent, Approval, Steps, strategy, write_tool
 from perdure.testing import ScriptedModel, call
 from tests.engine.durability.kit import reaches, states
 
@@ -103,6 +104,41 @@ async def test_an_approval_is_asked_again_if_a_deploy_changes_what_would_run(per
         second = (await reaches(run, "waiting", "BTC")).question
         assert (sent, second.id != first.id) == ([], True)
         await run.reply("yes")
+        await run.result()
+    assert sent == [(5, "BTC")]
+
+
+class Sum(BaseModel):
+    amount: int
+
+
+class SumInCurrency(Sum):
+    currency: str = "BTC"
+
+
+@pytest.mark.parametrize("added", ["a parameter", "a field of the edited parameter"])
+async def test_an_edit_does_not_approve_what_a_deploy_has_added_since(perdure, added):
+    sent, tool = [], write_tool(name="wire", approval=Approval(by="staff", editable=["sum"]))
+
+    def before(sum: Sum) -> None: ...
+
+    def with_parameter(sum: Sum, currency: str = "BTC") -> None:
+        sent.append((sum.amount, currency))
+
+    def with_field(sum: SumInCurrency) -> None:
+        sent.append((sum.amount, sum.currency))
+
+    model = ScriptedModel(call("wire", sum={"amount": 9}), "Sent.")
+    async with perdure.client(Agent("bank", tools=[tool(before)]), model=model) as client:
+        first = (await (run := await client.start("bank", "Wire 9")).wait()).question
+    after = tool(with_parameter if added == "a parameter" else with_field)
+    async with perdure.client(Agent("bank", tools=[after]), model=model) as client:
+        run = await client.get(run.id)
+        await run.approve(first.id, by="kim", roles=["staff"], arguments={"sum": {"amount": 5}})
+        second = (await run.wait()).question
+        assert sent == []
+        assert '"amount": 5' in second.text and "BTC" in second.text
+        await run.approve(second.id, by="kim", roles=["staff"])
         await run.result()
     assert sent == [(5, "BTC")]
 
