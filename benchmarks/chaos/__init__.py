@@ -1,1 +1,1 @@
-"""Bank conversations under faults, judged from outside Perdure. Run `python -m benchmarks.chaos --help`."""
+"""Runs of every kind under faults, judged from outside Perdure. Run `python -m benchmarks.chaos --help`."""

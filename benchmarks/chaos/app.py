@@ -1,42 +1,96 @@
-"""The workers' app: the bank's own agent, and a payroll whose transfers are at most once.
+"""The app under test, with an agent for each kind of run, in two versions.
 
-Both run on fixed rules in place of a model.
+The second version adds the tool `bonus`, adds a parameter to `refund`, and rewords the instructions.
 """
 
-import os
-import re
-from collections import Counter
-from contextlib import suppress
-from dataclasses import replace
-from decimal import Decimal
+import asyncio
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from uuid import uuid4
 
-from sqlalchemy import delete
+from pydantic import BaseModel
 
-from activities.bank.demo import bank
-from activities.bank.ledger import Ledger, Transaction
-from activities.bank.tools import reverse
-from activities.stand_in import StandIn
-from benchmarks.chaos.outside import Outside
-from perdure import Agent, App, Context, Fail, ask_user, tool, write_tool
-from perdure.errors import ModelError, ModelUnavailable
-from perdure.messages import AssistantMessage
-from perdure.models import Response
-from perdure.store.journal import Journal
-from perdure.store.tables import writes
-from perdure.testing import call, say
-from workflows.bank_support import bank_support
+from benchmarks.chaos import outside
+from benchmarks.chaos.model import ORDER, RuleBasedModel
+from benchmarks.chaos.orders import BANK_LIMIT, CAP, QUOTA, STAFF_LIMIT, USER_LIMIT
+from perdure import (
+    Agent,
+    App,
+    Approval,
+    Context,
+    Fail,
+    GoalPlanner,
+    Graph,
+    Middleware,
+    Plan,
+    Planner,
+    Quota,
+    Steps,
+    ToolError,
+    ask_user,
+    each,
+    node,
+    strategy,
+    subtask,
+    tool,
+    write_tool,
+)
 
-BAD_KEY, REFUSAL, GIVEN_UP = "The key was revoked", "I will not", "The payroll was withdrawn"
+GIVEN_UP = "The order was withdrawn"
+NEWS = ("asked", "approval_opened", "paused", "run_ended")
+IDEMPOTENT = ("credit", "bonus", "wire")
 
 
-@write_tool(approval=lambda amount: amount > 500)
-def pay(ctx: Context, amount: Decimal) -> Transaction:
-    """Each call has a key of its own, so the ledger posts a repeat again."""
-    return bank().transfer(ctx.user, "sarah.klein", amount, key=f"{ctx.idempotency_key}/{uuid4().hex}")
+def post(ctx, tool, **arguments):
+    """Only an idempotent tool gives the bank its key as the id, so another's repeat is posted again."""
+    what, id = ("keyed-write", ctx.idempotency_key) if tool in IDEMPOTENT else ("write", uuid4().hex)
+    return outside.post(what, ctx.run_id, id, tool=tool, arguments=arguments, key=ctx.idempotency_key)
 
 
-pay.undo(reverse)
+def reverse(ctx: Context, result: str) -> None:
+    outside.post("undo", ctx.run_id, ctx.idempotency_key, reverses=result)
+
+
+@write_tool
+def pay(ctx: Context, reference: str, amount: int) -> str:
+    if amount > BANK_LIMIT:
+        raise ToolError("The bank refused it.")
+    return post(ctx, "pay", reference=reference, amount=amount)
+
+
+@write_tool(idempotent=True)
+def credit(ctx: Context, reference: str, amount: int) -> str:
+    return post(ctx, "credit", reference=reference, amount=amount)
+
+
+@write_tool(idempotent=True)
+def bonus(ctx: Context, reference: str, amount: int) -> str:
+    return post(ctx, "bonus", reference=reference, amount=amount)
+
+
+@write_tool(idempotent=True, approval=lambda amount: amount > USER_LIMIT)
+def wire(ctx: Context, reference: str, amount: int) -> str:
+    return post(ctx, "wire", reference=reference, amount=amount)
+
+
+@write_tool(quota=Quota(QUOTA, of="amount", per=timedelta(days=1)))
+def withdraw(ctx: Context, reference: str, amount: int) -> str:
+    return post(ctx, "withdraw", reference=reference, amount=amount)
+
+
+def refund_of(version):
+    if version == 1:
+
+        def refund(ctx: Context, reference: str, amount: int) -> str:
+            return post(ctx, "refund", reference=reference, amount=amount)
+
+    else:
+
+        def refund(ctx: Context, reference: str, amount: int, currency: str = "EUR") -> str:
+            return post(ctx, "refund", reference=reference, amount=amount, currency=currency)
+
+    by_staff = Approval(when=lambda amount: amount > STAFF_LIMIT, by="staff", editable=["amount"])
+    return write_tool(approval=by_staff)(refund)
 
 
 @tool
@@ -44,73 +98,133 @@ def give_up() -> None:
     raise Fail(GIVEN_UP)
 
 
-def payroll_rules(request):
-    """The input has one word for each reply: an amount, `ask` or `fail`."""
-    words = request.messages[0].text.split()
-    done = sum(isinstance(message, AssistantMessage) for message in request.messages)
-    if done >= len(words):
-        return say("Paid.")
-    calls = {"ask": call(ask_user, question="Go on?"), "fail": call(give_up)}
-    return say("", calls.get(words[done]) or call(pay, amount=words[done]))
+class Policy(Middleware):
+    async def check_call(self, ctx, call):
+        if call.is_write and call.arguments["amount"] > CAP:
+            return call.replace(amount=CAP)
+        return Approval(by="staff") if call.tool == "wire" else None
 
 
-class Breakable(StandIn):
-    """Also logs the references of the replies that it is shown."""
-
-    async def complete(self, request):
-        outside = Outside()
-        told = (m.text for m in request.messages if m.role == "tool" or getattr(m, "kind", "") == "message")
-        for reference, times in Counter(re.findall(r"ref\d+x\d+", " ".join(told))).items():
-            outside.log("heard", reference=reference, times=times)
-        with suppress(FileNotFoundError):
-            match outside.model.read_text():
-                case "model-outage":
-                    raise ModelUnavailable("The provider is down.")
-                case "model-bad-key":
-                    raise ModelError(BAD_KEY)
-                case "model-refusal":
-                    return Response(message=say(REFUSAL), stop="refusal")
-        return await super().complete(replace(request, messages=[plain(m) for m in request.messages]))
+class ProceedTwice(Middleware):
+    async def wrap_tool(self, ctx, call, proceed):
+        if call.is_write and call.arguments["amount"] % 2:
+            return (await asyncio.gather(proceed(), proceed()))[0]
+        await proceed()
+        with outside.calling("middleware", ctx.run_id):
+            outside.pass_through("in-middleware")
+        return await proceed()
 
 
-def plain(message):
-    """The rules act only on an answer that they understand in full, so they get it without its reference."""
-    changes = {"text": re.sub(r" ref\d+x\d+", "", message.text)}
-    if retells := getattr(message, "retells", None):
-        changes["retells"] = retells[0], plain(retells[1])
-    return message.model_copy(update=changes)
+class Invoice(BaseModel):
+    word: str
 
 
-def watched(method, kind):
-    def call(ledger, user, subject, *more, key):
-        outside, id = Outside(), uuid4().hex
-        outside.log(kind, id=id, user=user, subject=subject)
-        try:
-            outside.pass_through(f"before-{kind}")
-            result = method(ledger, user, subject, *more, key=key)
-            outside.pass_through(f"after-{kind}")
-            return result
-        finally:
-            outside.log("over", id=id)
-
-    return call
+class Progress(BaseModel):
+    words: list[str]
 
 
-def forgetful(begin):
-    """With no memory of earlier attempts, a retry calls the tool again, as a plain activity would."""
-
-    def forget_and_begin(journal, locked, intent, idempotent):
-        locked.connection.execute(delete(writes).filter_by(run=locked.run.uuid, step=intent.step))
-        return begin(journal, locked, intent, idempotent)
-
-    return forget_and_begin
+def words_of(order):
+    return ORDER.search(order)[2].split()
 
 
-app = App([bank_support, Agent("payroll", tools=[pay, ask_user, give_up])])
-app.override = Breakable(payroll_rules)
+def strategies_without_model(writes):
+    by_name = {write.name: write for write in writes}
 
-if "CHAOS_FOLDER" in os.environ:  # in a worker
-    Ledger.transfer, Ledger.dispute = watched(Ledger.transfer, "write"), watched(Ledger.dispute, "write")
-    Ledger.reverse = watched(Ledger.reverse, "undo")
-    if os.environ["CHAOS_JOURNAL"] == "off":
-        Journal.begin = forgetful(Journal.begin)
+    async def take(steps, word):
+        if word == "fail":
+            raise Fail(GIVEN_UP)
+        name, reference, amount = word.split("/")
+        with suppress(Fail):  # the bank or an approver refused
+            await steps.call(by_name[name], reference, int(amount))
+
+    @strategy
+    async def one_word(steps: Steps, word: str) -> str:
+        await take(steps, word)
+        return word
+
+    @strategy
+    async def function(steps: Steps, order: str) -> str:
+        for word in words_of(order):
+            await take(steps, word)
+        return "Done."
+
+    every_word = each(one_word)
+
+    @strategy
+    async def branches(steps: Steps, order: str) -> list[str]:
+        return await steps.run(every_word, words_of(order))
+
+    @strategy
+    async def signals(steps: Steps, order: str) -> str:
+        """It pays what the signals say, so one that is taken twice is paid twice."""
+        for word in words_of(order):
+            await take(steps, word if word == "fail" else (await steps.wait_for(Invoice)).word)
+        return "Done."
+
+    def advance(state, word=None):
+        return Progress(words=state.words[1:])
+
+    planner = GoalPlanner("plan", state=Progress)
+    planner.goal({"nothing is left": lambda state: not state.words})
+    planner.action(one_word, expect=advance, input=lambda state: state.words[0], update=advance)
+
+    @strategy
+    async def goals(steps: Steps, order: str) -> Progress:
+        return await steps.run(planner, Progress(words=words_of(order)))
+
+    return function, branches, signals, goals
+
+
+def strategies_with_model(tools):
+    @node
+    def receive(order: str) -> str:
+        return order
+
+    @subtask(output=str, tools=tools)
+    def work(order: str) -> str:
+        return order
+
+    graph = Graph("graph", input=str, output=str)
+    graph.add(graph.start >> receive >> work >> graph.finish)
+
+    @subtask(output=str, tools=tools)
+    def execute(plan: Plan) -> str:
+        return f"order {ORDER.search(plan.goal)[1]}: {plan.steps[0]}"
+
+    return graph, Planner("planner", execute=execute)
+
+
+@asynccontextmanager
+async def lifespan():
+    outside.log("ready")
+    yield
+
+
+async def notify(event):
+    """Tells the driver when to look at a run, as a webhook would. The judge does not read these lines."""
+    if event.kind in NEWS or (event.kind, event.agent) == ("node_started", "signals"):
+        outside.log("news", run=event.run)
+
+
+def build(version):
+    writes = [pay, credit, wire, withdraw, refund_of(version), *[bonus] * (version == 2)]
+    for write in writes:
+        write.undo(reverse)
+    tools = [*writes, ask_user, give_up]
+
+    def agent(name, more_tools=(), **options):
+        instructions = f"You are version {version} of a clerk."
+        return Agent(name, tools=[*tools, *more_tools], instructions=instructions, **options)
+
+    strategies = (*strategies_without_model(writes), *strategies_with_model(tools))
+    agents = [
+        *(Agent(each.name, strategy=each) for each in strategies),
+        *map(agent, ("session", "staff", "quota")),
+        agent("subagent", [agent("helper").as_tool("Carries out an order.")]),
+        agent("handoff", handoffs=[agent("specialist", description="Carries out the rest.")]),
+        agent("middleware", middleware=[Policy(), ProceedTwice()]),
+    ]
+    return App(agents, models={"smart": RuleBasedModel()}, lifespan=lifespan, hooks=[notify])
+
+
+APPS = {version: build(version) for version in (1, 2)}

@@ -1,101 +1,121 @@
-"""What goes wrong. Faults of different targets overlap; those of one target take turns."""
+"""What goes wrong. Faults overlap, except that those of one kind, or of the model, take turns."""
 
 import asyncio
-import math
+import signal
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-APP = "benchmarks.chaos.app:app"
+from benchmarks.chaos import outside
 
-# In a list of faults each kind comes this often.
+# In a round of faults each kind comes this often. A `keyed-write` is the write of an idempotent tool.
 KINDS = {
-    "kill": 3,
-    "kill-before-write": 1,
     "kill-after-write": 3,
-    "kill-after-undo": 1,
-    "freeze": 2,
+    "deploy": 3,
     "freeze-before-write": 1,
-    "freeze-after-write": 1,
-    "temporal": 2,
     "database": 3,
+    "temporal": 2,
     "model-outage": 1,
+    "kill": 5,
+    "kill-before-write": 2,
+    "kill-after-keyed-write": 1,
+    "kill-after-undo": 1,
+    "kill-in-middleware": 1,
+    "freeze": 3,
+    "freeze-after-write": 1,
+    "freeze-before-keyed-write": 1,
+    "freeze-before-undo": 1,
     "model-bad-key": 1,
     "model-refusal": 1,
 }
 
 
+def deal(random, count, kinds):
+    """The first round has each kind once and in order, so that a short test has the main ones."""
+    deck = [kind for kind in kinds for _ in range(KINDS[kind])]
+    return [*kinds, *(kind for _ in range(count) for kind in random.sample(deck, len(deck)))][:count]
+
+
 @dataclass
-class Fault:
-    kind: str
+class Freeze:
     began: float
-    ended: float = math.inf
+    ended: float = float("inf")
 
 
 class Faults:
-    def __init__(self, outside, workers, temporal, postgres):
-        self.outside, self.workers = outside, workers
-        self.servers = {"temporal": temporal, "database": postgres}
-        self.done: list[Fault] = []
-        self.open_runs = set()
+    def __init__(self, fleet, servers):
+        self.fleet, self._servers = fleet, servers
+        self.freezes = []
+        self.are_runs_over = False
         self._turns = defaultdict(asyncio.Lock)
 
-    async def start(self, kind, random, tasks):
-        """Wait for the target's turn, then let the fault run among `tasks`."""
+    async def strike(self, kind, random):
         family = kind.partition("-")[0]
-        strike = {"kill": self.worker, "freeze": self.worker, "model": self.model}.get(family, self.server)
-        turn = self._turns[kind if kind in self.servers else strike.__name__]
-        await turn.acquire()
+        async with self._turns[family if family == "model" else kind]:
+            if family in ("kill", "freeze"):
+                await self._hit_worker(kind, random)
+            elif family == "model":
+                await self._break_model(kind, random)
+            elif family == "deploy":
+                with _logged(kind):
+                    await self.fleet.deploy(3 - self.fleet.version)
+            else:
+                await self._restart(kind, random)
 
-        async def run():
-            self.done.append(fault := Fault(kind, time.monotonic()))
-            await strike(fault, random)
-            fault.ended = time.monotonic()
-            turn.release()
+    async def deploy_newest(self):
+        """An operator's answer to a run that lacks code. It is not counted as a fault."""
+        async with self._turns["deploy"]:
+            if self.fleet.version != 2:
+                with _logged("deploy", is_remedy=True):
+                    await self.fleet.deploy(2)
 
-        tasks.create_task(run())
+    async def _hit_worker(self, kind, random):
+        family, _, point = kind.partition("-")
+        pid = await self._trap(kind) if point else None
+        if pid is None:
+            await self.fleet.until_ready(1)
+            victim = random.choice(self.fleet.ready())
+            victim.send(signal.SIGKILL if family == "kill" else signal.SIGSTOP)
+            kind, pid = family, victim.process.pid
+        with _logged(kind, worker=pid):
+            if family == "freeze":
+                self.freezes.append(freeze := Freeze(time.time()))
+                await asyncio.sleep(random.uniform(4, 7))  # past the heartbeat's timeout
+                if victim := self.fleet.with_pid(pid):
+                    victim.send(signal.SIGCONT)
+                freeze.ended = time.time()
 
-    def between(self, start, end, *families):
-        return [f for f in self.done if f.kind.startswith(families) and f.began <= end and f.ended >= start]
-
-    async def worker(self, fault, random):
-        family, _, point = fault.kind.partition("-")
-        victim = await self.aim(fault.kind) if point else None
-        if victim is None:
-            fault.kind, victim = family, random.choice([w for w in self.workers.started if w.is_alive])
-            victim.kill() if family == "kill" else victim.freeze()
-        if family == "kill":
-            await self.replace_worker()
-        else:
-            await asyncio.sleep(random.uniform(4, 7))  # past the heartbeat's timeout
-            victim.thaw()
-
-    async def replace_worker(self):
-        """A worker that starts while a server is down says so and exits, so this is its supervisor."""
-        worker = self.workers.spawn(APP)
-        while "worker started" not in worker.output:
-            worker = worker if worker.is_alive else self.workers.spawn(APP)
-            await asyncio.sleep(0.2)
-
-    async def aim(self, kind):
+    async def _trap(self, kind):
         """The worker that has signalled itself at a point, if one gets there before the runs are over."""
-        folder = self.outside.folder
-        (trap := folder / kind).touch()
-        while trap.exists() and self.open_runs:
-            await asyncio.sleep(0.05)
+        (trap := outside.path(kind)).touch()
+        while trap.exists() and not self.are_runs_over:
+            await asyncio.sleep(0.1)
         trap.unlink(missing_ok=True)
-        for sprung in folder.glob("sprung-*"):
+        for sprung in trap.parent.glob(f"{kind}.*"):
             sprung.unlink()
-            return self.workers.with_pid(int(sprung.name.removeprefix("sprung-")))
+            return int(sprung.suffix[1:])
         return None
 
-    async def server(self, fault, random):
-        server = self.servers[fault.kind]
-        await asyncio.to_thread(server.stop)
-        await asyncio.sleep(random.uniform(0, 2))
-        await asyncio.to_thread(server.start)
+    async def _restart(self, kind, random):
+        server = self._servers[kind]
+        with _logged(kind):
+            self.fleet.servers_down += 1
+            await asyncio.to_thread(server.stop)
+            await asyncio.sleep(random.uniform(0, 2))
+            await asyncio.to_thread(server.start)
+            self.fleet.servers_down -= 1
 
-    async def model(self, fault, random):
-        self.outside.model.write_text(fault.kind)
-        await asyncio.sleep(random.uniform(0.5, 2))
-        self.outside.model.unlink()
+    async def _break_model(self, kind, random):
+        with _logged(kind):
+            (draft := outside.path("model-draft")).write_text(kind)
+            switch = draft.rename(outside.path("model"))
+            await asyncio.sleep(random.uniform(0.5, 2))
+            switch.unlink()
+
+
+@contextmanager
+def _logged(kind, **fields):
+    began = time.time()
+    yield
+    outside.log("fault", fault=kind, began=began, **fields)

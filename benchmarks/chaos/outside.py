@@ -1,56 +1,90 @@
-"""What the judge and the operator go by: the bank's ledger, and a file that every process appends to."""
+"""The world outside Perdure: one log that every process appends to, which is also the bank's ledger."""
 
 import json
 import os
 import signal
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
-from sqlalchemy import select
-
-from activities.bank.demo import bank
-from activities.bank.tables import accounts, entries, transactions
+LATENCY = 0.1  # seconds each way, as to a bank across a network, which gives faults a window
 
 
-class Outside:
-    def __init__(self, folder=None):
-        self.folder = Path(folder or os.environ["CHAOS_FOLDER"])
-        self.model = self.folder / "model"  # while it exists, it says how the model is broken
-        self._file = self.folder / "log"
-        self._read, self._lines = 0, defaultdict(list)
-
-    def log(self, kind, **fields):
-        with self._file.open("a") as file:
-            file.write(json.dumps({"kind": kind, "pid": os.getpid(), **fields}) + "\n")
-
-    def lines(self, kind, **fields):
-        with suppress(FileNotFoundError), self._file.open("rb") as file:
-            file.seek(self._read)
-            whole = file.read().rpartition(b"\n")[0]
-            self._read += len(whole) + bool(whole)
-            for line in map(json.loads, whole.splitlines()):
-                self._lines[line["kind"]].append(line)
-        return [line for line in self._lines[kind] if fields.items() <= line.items()]
-
-    def pass_through(self, point):
-        """The first worker to pass a point where a trap is set sends itself the trap's signal."""
-        for family, number in (("kill", signal.SIGKILL), ("freeze", signal.SIGSTOP)):
-            with suppress(FileNotFoundError):
-                (self.folder / f"{family}-{point}").rename(self.folder / f"sprung-{os.getpid()}")
-                signal.raise_signal(number)
-        time.sleep(0.1)  # as a bank across a network would take, which gives faults a window
+def path(name):
+    return Path(os.environ["CHAOS_FOLDER"], name)
 
 
-def postings(user):
-    """What runs have posted to a user's account, oldest first."""
-    query = (
-        select(transactions, entries.c.cents)
-        .join(entries, entries.c.transaction == transactions.c.id)
-        .join(accounts, accounts.c.id == entries.c.account)
-        .where(accounts.c.username == user, transactions.c.key.is_not(None))
-        .order_by(transactions.c.id)
-    )
-    with bank().engine.connect() as db:
-        return db.execute(query).all()
+def log(kind, **fields):
+    """One append is atomic and takes no lock, so a killed or frozen process harms no other."""
+    line = json.dumps({"kind": kind, "at": time.time(), "pid": os.getpid(), **fields})
+    with path("outside.log").open("ab", buffering=0) as file:
+        file.write(f"{line}\n".encode())
+
+
+class Log:
+    """The log's lines, oldest first. Each gets its `number`."""
+
+    def __init__(self, lines=()):
+        self._lines, self._count, self._offset = defaultdict(list), 0, 0
+        self._add(lines)
+
+    def __call__(self, kind, run=None):
+        return self._lines[kind, run]
+
+    def refresh(self):
+        with suppress(FileNotFoundError), path("outside.log").open("rb") as file:
+            file.seek(self._offset)
+            whole, newline, _ = file.read().rpartition(b"\n")
+            self._offset += len(whole + newline)
+            self._add(map(json.loads, whole.splitlines()))
+        return self
+
+    def _add(self, lines):
+        for line in lines:
+            self._count += 1
+            numbered = line | {"number": self._count}
+            for run in {None, line.get("run")}:
+                self._lines[line["kind"], run].append(numbered)
+
+    def ledger(self, run=None):
+        """What the bank has posted. It takes each id once, so a repeat with the same id has no effect."""
+        first = {}
+        for line in self("posted", run):
+            first.setdefault(line["id"], line)
+        return list(first.values())
+
+    def open_calls(self, run):
+        returned = {line["id"] for line in self("returned", run)}
+        return [call for call in self("called", run) if call["id"] not in returned]
+
+
+@contextmanager
+def calling(what, run, **fields):
+    id = uuid4().hex
+    log("called", id=id, what=what, run=run, **fields)
+    try:
+        yield
+    finally:
+        log("returned", id=id, run=run)
+
+
+def post(what, run, id, **fields):
+    """Ask the bank to post an entry, and give its id."""
+    with calling(what, run):
+        pass_through(f"before-{what}")
+        time.sleep(LATENCY)
+        log("posted", id=id, run=run, **fields)
+        pass_through(f"after-{what}")
+        time.sleep(LATENCY)
+    return id
+
+
+def pass_through(point):
+    """The first worker to pass a point where a trap is set sends itself the trap's signal."""
+    for family, number in (("kill", signal.SIGKILL), ("freeze", signal.SIGSTOP)):
+        with suppress(FileNotFoundError):
+            trap = path(f"{family}-{point}")
+            trap.rename(trap.with_suffix(f".{os.getpid()}"))
+            signal.raise_signal(number)
