@@ -111,6 +111,13 @@ class Subtask(Node[I_contra, O_co]):
     def declared_tools(self) -> dict[str, BaseTool]:
         return by_name(chain.from_iterable(kit for kit in self._kits if isinstance(kit, Sequence)), self.name)
 
+    @property
+    def has_grounded(self) -> bool:
+        """Whether a tool has a `Grounded` parameter. An adapter says so without asking its server."""
+        return any(
+            getattr(each, "has_grounded", False) for each in (*self._kits, *self.declared_tools().values())
+        )
+
     def parts(self) -> Iterable[Node[Any, Any]]:
         return [tool.node for tool in self.declared_tools().values() if isinstance(tool, AgentTool)]
 

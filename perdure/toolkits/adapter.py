@@ -38,6 +38,7 @@ class Adapter:
         if not all(isinstance(each, Mapping | None) for each in (quota, grounded)):
             raise DefinitionError(f"{label}: quota= and grounded= take dicts by tool name.")
         self._quotas, self._grounded = quota or {}, grounded or {}
+        self.has_grounded = any(self._grounded.values())
         self._label, self._only, self._read_only = label, only, read_only
         self._approvals = approval if isinstance(approval, Mapping) else {}
         self._default_approval = False if isinstance(approval, Mapping) else approval

@@ -15,6 +15,7 @@ import pytest
 from activities.coding import folder
 from perdure import (
     Agent,
+    App,
     Approval,
     Context,
     Fail,
@@ -29,10 +30,11 @@ from perdure import (
 from perdure.embedded.temporal import EmbeddedTemporal
 from perdure.errors import Pause
 from perdure.principal import Principal, acting_as
+from perdure.protocols.acp.prompts import may_embed
 from perdure.protocols.acp.server import AcpServer
 from perdure.protocols.acp.session import Offer
 from perdure.testing import ScriptedModel, call
-from perdure.toolkits import editor_folder
+from perdure.toolkits import MCP, editor_folder
 from perdure.toolkits.workspace import HOST, editor_metadata
 from tests.engine.durability.clerk import fail
 from tests.fixtures.workers import DEADLINE, ROOT
@@ -406,6 +408,14 @@ async def test_a_prompts_blocks_reach_the_model_and_a_load_replays_them(perdure,
             assert (moved["code"], str(tmp_path) in moved["message"]) == (-32602, True)
         async with editor(client, payer, tmp_path, user="bob") as other:
             assert (await other.open(first.session)).updates == []
+
+
+def test_no_file_is_embedded_for_an_agent_whose_adapter_has_a_grounded_parameter():
+    def embeds(**options):
+        agent = Agent("desk", tools=[MCP("bank", command="never-started", **options)])
+        return may_embed(App([agent]), agent)
+
+    assert embeds() and not embeds(grounded={"pay": ["iban"]})
 
 
 async def test_bad_requests_get_the_specifications_codes(perdure, tmp_path):

@@ -149,7 +149,7 @@ def _tool_sources(tools: Iterable[BaseTool]) -> dict[str, bool]:
 
 @lru_cache(maxsize=256)
 def _has_grounded(agent: Agent[Any, Any]) -> bool:
-    return any(isinstance(tool, Tool) and tool.has_grounded for tool in _tools(agent))
+    return any(isinstance(node, Subtask) and node.has_grounded for node in agent.strategy.walk())
 
 
 def _tools(agent: Agent[Any, Any]) -> list[BaseTool]:

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from acp import schema
 
 from perdure.agents.agent import Agent, called_agent
-from perdure.agents.tools import Tool
+from perdure.agents.subtasks import Subtask
 from perdure.base_app import BaseApp
 from perdure.errors import InputError
 from perdure.messages import Attachment
@@ -37,9 +37,8 @@ def may_embed(app: BaseApp, agent: Agent[Any, Any]) -> bool:
     nodes = list(agent.strategy.walk())
     agents = (agent, *filter(None, map(called_agent, nodes)))
     middleware = (*app.middleware, *(each for one in agents for each in one.middleware))
-    tools = (tool for node in nodes for tool in node.declared_tools().values())
     is_guarded = any(isinstance(each, Guard) for each in middleware)
-    return not is_guarded and not any(isinstance(tool, Tool) and tool.has_grounded for tool in tools)
+    return not is_guarded and not any(isinstance(node, Subtask) and node.has_grounded for node in nodes)
 
 
 def read_prompt(blocks: Sequence[Block], cwd: Path, takes_embedded: bool) -> Prompt:
