@@ -74,6 +74,7 @@ class Settings(Variables):
     previews: bool = True
     health_port: int | None = Field(default=None, ge=1, le=65535)
     health_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
     log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error|critical)$")
 
     @property

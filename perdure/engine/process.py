@@ -10,6 +10,7 @@ from perdure.engine.client.client import Client
 from perdure.engine.health import probes
 from perdure.settings import load_env_file
 from perdure.telemetry import configure_logging, configure_telemetry, log
+from perdure.telemetry.prometheus import serving_metrics
 
 OPEN_FILES = 10_000  # many systems begin at 1,024, and each call in flight has a socket
 
@@ -26,7 +27,7 @@ async def host_until_stopped(app: BaseApp) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
     gc.freeze()  # what imports made lives for ever, so collections need not search it
-    with probes(app, client.temporal, stop):
+    with probes(app, client.temporal, stop), serving_metrics(settings.health_host, settings.metrics_port):
         async with client.worker():
             log.info("worker started", queue=settings.task_queue, agents=list(app.agents), ui=client.ui_url)
             await stop.wait()

@@ -23,7 +23,7 @@ from perdure.engine.connection import Connection
 from perdure.engine.runtime.heartbeats import THROTTLE, HeartbeatTimeouts, heartbeats
 from perdure.engine.runtime.host import Host
 from perdure.engine.runtime.slots import Slots
-from perdure.engine.tracing.meters import watching
+from perdure.engine.tracing.gauges import watching
 from perdure.engine.workflows.branch_group import GroupWorkflow, WatcherWorkflow
 from perdure.engine.workflows.options import STICKY_TIMEOUT
 from perdure.engine.workflows.run import RunWorkflow
@@ -93,7 +93,7 @@ class Engine:
         self, worker: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     ) -> AsyncIterator[None]:
         """Enter the app's lifespan, and start the thread. A `worker` that is given runs on that thread."""
-        app, temporal = self._connection.app, self._connection.temporal
+        app = self._connection.app
         user_loop, owner = asyncio.get_running_loop(), asyncio.current_task()
         started: Future[None] = _uncancellable()
         stop: Future[None] = _uncancellable()
@@ -107,7 +107,7 @@ class Engine:
             self._running = loop, Activities(host, self._slots)
             started.set_result(None)
             async with worker():
-                with watching(temporal, app.settings.task_queue):
+                with watching(self._connection, self._slots):
                     await asyncio.wrap_future(stop)
             await host.drain_hooks()
 

@@ -164,6 +164,13 @@ approvals = table(
     Index("ix_perdure_approvals_by_escalates_to", "state", "escalates_to", "escalates_at"),
 )
 
+questions = table(
+    "questions",
+    Column("run", Uuid, primary_key=True),
+    Column("step", Name, primary_key=True),
+    Column("opened_at", Time, nullable=False),
+)
+
 quota_locks = table(
     "quota_locks",
     Column("user", Name, primary_key=True),

@@ -1,5 +1,6 @@
 """Making the actions that a step hands to the workflow, and saving that step."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,10 @@ from perdure.engine.activities.screening import screen
 from perdure.engine.payloads import Action, NextActions, Question
 from perdure.engine.runtime.step import Step
 from perdure.engine.runtime.user_middleware import user_middleware
+from perdure.engine.tracing import meters
 from perdure.errors import Halt
 from perdure.redaction import hide
+from perdure.store import questions
 from perdure.store.runs import LockedRun
 
 QUESTION_PREVIEW = 2000
@@ -35,8 +38,8 @@ def question(step: Step, id: str, text: str, timeout: float | None) -> Question:
     return Question(id=f"q{id}", kind="ask", text=shown, ref=step.work.put(hide(text)), timeout=timeout)
 
 
-async def screen_questions(step: Step, *questions: Question | None) -> None:
-    await screen(step, "question", (step.text_of(each.ref) for each in questions if each))
+async def screen_questions(step: Step, *asked: Question | None) -> None:
+    await screen(step, "question", (step.text_of(each.ref) for each in asked if each))
 
 
 def needs_check(step: Step, tool: Tool[..., Any]) -> bool:
@@ -76,14 +79,23 @@ async def save_decision(step: Step, decision: NextActions) -> NextActions:
     for action in decision.actions:
         if asked := action.question:
             step.events.report("asked", step.text_of(asked.ref), step=action.step, data={"id": asked.id})
-    await step.save(partial(record_progress, step, len(decision.actions), step.state.head))
+    asking = [action.step for action in decision.actions if action.kind == "ask" and not action.outcome]
+    await step.save(partial(record_progress, step, len(decision.actions), step.state.head, asking=asking))
     return decision
 
 
-def record_progress(step: Step, actions: int, head: str | None, locked: LockedRun) -> None:
-    """Claim the step and its actions, and store its checkpoint."""
+def record_progress(
+    step: Step, actions: int, head: str | None, locked: LockedRun, asking: Sequence[str] = ()
+) -> None:
+    """Claim the step and its actions, and store its checkpoint and the steps that will ask a question."""
     step.claim_step(locked, step.root_step + actions)
-    if step.is_branch or step.root_step <= locked.run.floor or locked.run.ended_at:
+    if step.root_step <= locked.run.floor or locked.run.ended_at:
+        return
+    if any(outcome.failed or outcome.kind in ("answer", "timeout") for outcome in step.input.outcomes):
+        for since in questions.close(locked, before=step.id):
+            meters.waited("question", step.run.agent, since)
+    questions.add(locked, asking)
+    if step.is_branch:
         return
     # An attempt that Temporal has given up on must not move the head back.
     if step.store.checkpoints.record(locked, step.root_step, step.checkpoint):

@@ -179,4 +179,5 @@ def _report(step: Step, kind: EventKind, approval: ApprovalRecord) -> None:
     if decision:
         data |= {"by": decision.by, "edited": [*decision.edits]}
     text = decision.reason if decision and decision.for_customer and not step.events.withholds else ""
-    step.events.report(kind, text, name=approval.tool, step=approval.step, data=data)
+    since = approval.opened_at if kind in ENDINGS.values() else None
+    step.events.report(kind, text, name=approval.tool, step=approval.step, data=data, since=since)

@@ -17,6 +17,7 @@ from perdure.engine.runtime.step import Step
 from perdure.engine.session_values import inherited_storage
 from perdure.errors import Pause
 from perdure.messages import UserMessage
+from perdure.store import questions
 from perdure.store.checkpoints import Checkpoint
 from perdure.store.journal import UNSETTLED, Write, made_after
 from perdure.store.runs import LockedRun
@@ -54,6 +55,7 @@ async def unwind(step: Step) -> UndoPlan:
         floor, execution = step.root_step, step.info.workflow_run_id
         locked.update(floor=floor, step=floor, execution=execution, status="running", ended_at=None)
         withdraw_approvals(step, locked)
+        questions.close(locked, before=step.id)
         if names := ", ".join(write.tool for write in to_confirm):
             return UndoPlan(
                 step=floor, confirm=f"The run was reset to before {names}. Resume to undo that and go on."

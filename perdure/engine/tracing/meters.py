@@ -1,52 +1,36 @@
-"""Metrics. They cost nothing until OpenTelemetry's SDK is set up."""
+"""Metrics that steps record. They cost nothing until OpenTelemetry's SDK is set up."""
 
-import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
-from opentelemetry.metrics import CallbackOptions, Observation, get_meter
-from temporalio.client import Client
-from temporalio.service import RPCError
+from opentelemetry.metrics import get_meter
 
 from perdure.events import Event
+from perdure.store.counts import WaitKind
 from perdure.telemetry.spans import SECONDS
 
-OPEN = ("running", "waiting", "paused", "undoing")
-COUNT_TIMEOUT = 3
-
-_watched: list[tuple[Client, str, asyncio.AbstractEventLoop]] = []
-
-
-def _observe_open_runs(options: CallbackOptions) -> Iterator[Observation]:
-    for temporal, queue, loop in _watched[:]:
-        for status in OPEN:
-            quoted = queue.replace("\\", "\\\\").replace("'", "\\'")
-            query = f"TaskQueue='{quoted}' AND ExecutionStatus='Running' AND PerdureStatus='{status}'"
-            counting = asyncio.run_coroutine_threadsafe(temporal.count_workflows(query), loop)
-            with suppress(RPCError, TimeoutError):  # the server lacks the attribute, or is down
-                yield Observation(
-                    counting.result(COUNT_TIMEOUT).count, {"perdure.queue": queue, "perdure.status": status}
-                )
-
+WAIT_SECONDS = [10, 60, 300, 900, 3600, 4 * 3600, 86_400, 3 * 86_400, 7 * 86_400]
+DECIDED = ("approval_granted", "approval_refused", "approval_expired")
 
 _meter = get_meter("perdure")
-_meter.create_observable_gauge("perdure.runs.open", [_observe_open_runs], "{run}", "Open runs, by status")
 runs = _meter.create_counter("perdure.runs", "{run}", "Runs that have started, paused or ended")
 step_time = _meter.create_histogram(
     "perdure.step.duration", "s", "Time of an attempt at a step", explicit_bucket_boundaries_advisory=SECONDS
+)
+_wait_time = _meter.create_histogram(
+    "perdure.wait.duration",
+    "s",
+    "Time that a question or approval was open",
+    explicit_bucket_boundaries_advisory=WAIT_SECONDS,
 )
 
 
 def count(event: Event) -> None:
     if status := {"run_started": "started", "paused": "paused", "run_ended": event.name}.get(event.kind):
         runs.add(1, {"gen_ai.agent.name": event.agent, "perdure.status": status})
+    elif event.kind in DECIDED and event.since:
+        waited("approval", event.agent, event.since)
 
 
-@contextmanager
-def watching(temporal: Client, queue: str) -> Iterator[None]:
-    """Have Temporal count the queue's open runs whenever metrics are collected."""
-    _watched.append(watch := (temporal, queue, asyncio.get_running_loop()))
-    try:
-        yield
-    finally:
-        _watched.remove(watch)
+def waited(kind: WaitKind, agent: str, since: datetime) -> None:
+    seconds = (datetime.now(UTC) - since).total_seconds()
+    _wait_time.record(max(seconds, 0), {"gen_ai.agent.name": agent, "perdure.kind": kind})
