@@ -1,0 +1,1 @@
+"""One worker under slow model calls, slow tools and long functions."""
