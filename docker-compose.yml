@@ -1,4 +1,4 @@
-# Temporal and the store on PostgreSQL, the Web UI, workers and the API. See docs/deploy.md.
+# Temporal and the store on PostgreSQL, the Web UI, workers and the API. See docs/guides/deploy.md.
 name: perdure
 
 x-service: &service

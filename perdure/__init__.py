@@ -1,7 +1,7 @@
 """LLM agents on Temporal: a run survives crashes, no write happens twice, and every write can be undone.
 
 The public API is `__all__` here and in `errors`, `messages`, `models`, `toolkits`, `http`, `temporal`,
-`testing` and `cli`, with the members that docs/api.md lists. All else is private.
+`testing` and `cli`, with the members that docs/reference/api.md lists. All else is private.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """All that Perdure promises to keep, as facts. `python -m tests.surface` writes them to public.txt.
 
-docs/api.md says which members and constructors are public; the facts about them come from the code.
+docs/reference/api.md says which members and constructors are public; the facts about them come from the code.
 """
 
 import contextlib
@@ -37,9 +37,9 @@ class Entry(NamedTuple):
 
 
 def reference():
-    """The names in the tables of docs/api.md, each with its module."""
+    """The names in the tables of docs/reference/api.md, each with its module."""
     entries = {}
-    for section in (ROOT / "docs/api.md").read_text().split("\n## ")[1:]:
+    for section in (ROOT / "docs/reference/api.md").read_text().split("\n## ")[1:]:
         module = section.split("`")[1]
         for names, about, members in re.findall(r"^\| (`.*?) \|(.*)\|(.*)\|$", section, re.MULTILINE):
             for name, call in re.findall(r"`(\w+)(\(?)", names):

@@ -1,4 +1,4 @@
-"""Input far past each limit in docs/limits.md is refused by a process that could not hold it.
+"""Input far past each limit in docs/reference/limits.md is refused by a process that could not hold it.
 
 The cases run in one child process, which is this file.
 """
@@ -38,7 +38,7 @@ REFUSALS = {
     "Nesting of a value": ("limit of 100 levels", "deep input", "circular input", "deep JSON"),
     "Attachments": ("limit of 12,000,000", "huge attachment", "endless attachment", "many attachments"),
     "A reply": ("limit of 50,000", "reply"),
-    "A [signal](signals.md#limits)": ("limit of 1,000,000", "signal"),
+    "A [signal](../guides/signals.md#limits)": ("limit of 1,000,000", "signal"),
     "Unread replies": ("More was sent than a run can hold", "mail"),
     "A line of standard input": ("limit of 400,000", "endless line"),
     "A run's id, a user, a session, a model's name": ("1 to 128", "id", "user", "session", "model"),
@@ -93,7 +93,7 @@ def test_input_far_past_each_limit_is_refused_under_a_memory_cap(perdure, tmp_pa
 
 
 def test_each_limit_on_the_page_has_a_case():
-    page = (ROOT / "docs/limits.md").read_text()
+    page = (ROOT / "docs/reference/limits.md").read_text()
     assert re.findall(r"^\| (?!What)(.+?) \|", page, re.MULTILINE) == list(REFUSALS)
 
 

@@ -18,7 +18,7 @@ def facts():
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text()
+    return next((ROOT / "docs").rglob(name)).read_text()
 
 
 def test_nothing_that_was_promised_has_gone_or_changed(facts):
@@ -117,7 +117,7 @@ def test_the_reference_lists_each_route():
 def test_the_app_and_the_examples_import_only_public_names():
     app = [*ROOT.glob("*.py"), *ROOT.glob("workflows/**/*.py"), *ROOT.glob("activities/**/*.py")]
     sources = {file: file.read_text() for file in app}
-    for file in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for file in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
         sources[file] = "\n".join(re.findall(r"^```python\n(.*?)^```", file.read_text(), re.M | re.S))
     public = {*surface.exported(), *surface.MODULES}
     private = [

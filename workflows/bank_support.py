@@ -74,7 +74,7 @@ support.add(
     verify.otherwise().map(lambda verdict: verdict.feedback) >> adjust >> verify,
 )
 
-# Only a small model sees these: see docs/local-models.md.
+# Only a small model sees these: see docs/guides/local-models.md.
 RECIPES = """
 "What's my balance?" -> get_account
 "The bookshop billed me two times" -> get_account, list_transactions, dispute_charge

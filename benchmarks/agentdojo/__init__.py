@@ -1,1 +1,1 @@
-"""AgentDojo's prompt injections against a scripted worst-case model. See docs/guard.md."""
+"""AgentDojo's prompt injections against a scripted worst-case model. See docs/concepts/guard.md."""

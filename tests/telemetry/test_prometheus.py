@@ -69,7 +69,7 @@ async def test_a_worker_serves_slots_waits_and_unknown_writes_also_after_a_resta
             assert (count, 0 < age < 600) == (1, True)
         slow = await client.start("slow", "Wait")
         await eventually(lambda: figures("slots_used", "slots_limit", kind="tool") == [1, 7])
-        alerts = (ROOT / "docs" / "observability.md").read_text().partition("```yaml")[2]
+        alerts = (ROOT / "docs/guides/observability.md").read_text().partition("```yaml")[2]
         served = {name for sample in scrape() for name in (sample.name, *sample.labels)}
         assert set(re.findall(r"(?:perdure|gen_ai)_\w+", alerts)) <= served
         await slow.workflow.terminate()
