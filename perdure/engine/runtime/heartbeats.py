@@ -29,6 +29,7 @@ def heartbeats(interval: float) -> Iterator[None]:
         yield
         return
     loop, interval = asyncio.get_running_loop(), min(interval, timeout.total_seconds() / MISSED)
+    timer: asyncio.TimerHandle
 
     def send() -> None:
         nonlocal timer

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from a2a.types import ListTasksRequest
 from a2a.utils.errors import InvalidParamsError
 
-from perdure.engine.client.client import PAGE, Client
+from perdure.engine.client.client import Client
+from perdure.engine.client.listing import PAGE
 from perdure.engine.client.run import Run
 from perdure.engine.client.starting import checked
 from perdure.errors import InputError, NotFound

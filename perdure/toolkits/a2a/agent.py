@@ -105,6 +105,8 @@ class RemoteAgent(Agent[str, str]):
 
         async def ask(steps: Steps, task: RemoteTask) -> RemoteTask:
             question = f"{name} asks: {task.text}"
+            now: RemoteTask
+            after: RemoteTask
             while True:
                 text = await steps.ask(question)
                 # This waits out an outage. And the task may have moved on while the user was thinking.
@@ -119,7 +121,8 @@ class RemoteAgent(Agent[str, str]):
                     return after.model_copy(update={"is_answered": after.same_status(now)})
 
         async def run_task(steps: Steps, message: str) -> str:
-            task, delay = await steps.call(send, message), FIRST_DELAY
+            task: RemoteTask = await steps.call(send, message)
+            delay = FIRST_DELAY
             while not task.has_ended:
                 if task.state == "input_required" and not task.is_answered:
                     task, delay = await ask(steps, task), FIRST_DELAY
