@@ -149,11 +149,19 @@ def may_be_forged(request: Request) -> bool:
     before it sends a form or a cookie.
     """
     headers = request.headers
-    if request.method in ("GET", "HEAD") or headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
+    if request.method in ("GET", "HEAD") or not is_cross_origin(request):
         return False
     if headers.get("content-type", "").lower().startswith("application/json"):
         return False
-    return "cookie" in headers or headers.get("sec-fetch-mode") != "cors"
+    return "cookie" in headers or headers.get("sec-fetch-mode", "cors") != "cors"
+
+
+def is_cross_origin(request: Request) -> bool:
+    """Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback. Elsewhere only `Origin` tells."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("cross-site", "same-site")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
 def is_loopback(host: str) -> bool:

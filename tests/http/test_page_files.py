@@ -3,6 +3,7 @@
 import re
 
 import httpx
+import pytest
 
 from perdure.http import Api, BearerJWT
 from perdure.http.page import STATIC
@@ -53,6 +54,17 @@ async def test_a_front_end_of_another_origin_that_sends_its_own_token_is_served(
     async with client(api.server()) as http:
         for headers, status in cases:
             assert (await http.post("/ping", headers=foreign | headers)).status_code == status, headers
+
+
+@pytest.mark.parametrize(
+    ("origin", "status"), [("http://shop.test", 200), ("http://other.test", 403), ("null", 403)]
+)
+async def test_over_plain_http_a_cookie_from_another_origin_is_refused(origin, status):
+    api = Api(kit.app, authenticate=BearerJWT(secret=kit.SECRET))
+    api.router.post("/ping")(lambda: "pong")
+    headers = kit.bearer("ada") | {"host": "shop.test", "origin": origin, "cookie": "a=1"}
+    async with client(api.server()) as http:
+        assert (await http.post("/ping", headers=headers)).status_code == status
 
 
 async def test_a_wrong_method_is_told_every_method_of_its_path():
