@@ -1,6 +1,5 @@
-"""Results as Markdown: the targets first, then a table for each measure."""
+"""Results as Markdown: the main figures first, then a table for each measure."""
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,19 +30,11 @@ Values = Callable[[Result], list[float]]
 
 
 @dataclass(frozen=True)
-class Target:
+class Headline:
     measure: str
     label: str
     values: Values
-    unit: str
-    must: float | None = None
-    aim: float | None = None
-    meets: Callable[[float, float], bool] = operator.le
-
-    def cell(self, bound: float | None, values: Sequence[float]) -> str:
-        if bound is None:
-            return ""
-        return f"{bound:g}{self.unit}: {'met' if self.meets(median(values), bound) else '**missed**'}"
+    unit: str = TIMES
 
 
 def of(system: str, figure: str) -> Values:
@@ -63,29 +54,23 @@ def lead_in_rate(result: Result) -> list[float]:
     return min(filter(None, ratios), key=median, default=[])
 
 
-def at_least(measure: str, label: str, values: Values, must: float | None, aim: float | None) -> Target:
-    return Target(measure, label, values, TIMES, must, aim, operator.ge)
-
-
-TARGETS = [
-    Target("floor", "time against bare Temporal", ratio("perdure", "bare", TURN), TIMES, 1.5, 1.15),
-    at_least("turns", "speed against the fastest peer on Temporal", lead_over(*TEMPORAL_PEERS), 1.5, 2),
-    Target("turns", "the same, with no local activities", lead_over("pydantic-ai", "openai-agents"), TIMES),
-    at_least(
-        "local", "local tool, speed against LangGraph", ratio("langgraph", "perdure-local", TURN), None, 1
-    ),
-    Target("turns", "history", of("perdure", HISTORY), " KB", 500, 300),
-    Target("long", "time of the last turns against the first", of("perdure", SLOWING), TIMES, 1.2, 1),
-    Target("long", "growth of the worker", of("perdure", GROWTH), " MB"),
-    at_least("crowd", "runs a second against bare Temporal", ratio("perdure", "bare", RATE), 0.7, 0.85),
-    at_least("streams", "turns a second against the best streaming peer", lead_in_rate, None, 1),
-    Target("streams", "a token's delay, 95th percentile", of("perdure", TOKEN_DELAY), " ms", None, 150),
-    Target("streams", TRANSACTIONS, of("perdure", TRANSACTIONS), "", None, 2),
-    Target("waiting", "worker memory", of("old", MEMORY), " MB", 400, 200),
-    Target("waiting", "reply to a recent run, against idle", ratio("recent", "idle", DELAY), TIMES, 2, 1.2),
-    Target("waiting", "reply to an old run, against idle", ratio("old", "idle", DELAY), TIMES, 2, 1.2),
-    Target("crash", "transfers", of("perdure", TRANSFERS), "", 1, None, operator.eq),
-    Target("start", "time to the first step", of("perdure", FIRST_STEP), " s", 2, 1),
+HEADLINES = [
+    Headline("floor", "time against bare Temporal", ratio("perdure", "bare", TURN)),
+    Headline("turns", "speed against the fastest peer on Temporal", lead_over(*TEMPORAL_PEERS)),
+    Headline("turns", "the same, with no local activities", lead_over("pydantic-ai", "openai-agents")),
+    Headline("local", "local tool, speed against LangGraph", ratio("langgraph", "perdure-local", TURN)),
+    Headline("turns", "history", of("perdure", HISTORY), " KB"),
+    Headline("long", "time of the last turns against the first", of("perdure", SLOWING)),
+    Headline("long", "growth of the worker", of("perdure", GROWTH), " MB"),
+    Headline("crowd", "runs a second against bare Temporal", ratio("perdure", "bare", RATE)),
+    Headline("streams", "turns a second against the best streaming peer", lead_in_rate),
+    Headline("streams", "a token's delay, 95th percentile", of("perdure", TOKEN_DELAY), " ms"),
+    Headline("streams", TRANSACTIONS, of("perdure", TRANSACTIONS), ""),
+    Headline("waiting", "worker memory", of("old", MEMORY), " MB"),
+    Headline("waiting", "reply to a recent run, against idle", ratio("recent", "idle", DELAY)),
+    Headline("waiting", "reply to an old run, against idle", ratio("old", "idle", DELAY)),
+    Headline("crash", "transfers", of("perdure", TRANSFERS), ""),
+    Headline("start", "time to the first step", of("perdure", FIRST_STEP), " s"),
 ]
 
 
@@ -109,11 +94,10 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([line(head), "|---" * len(head) + "|", *map(line, rows)])
 
 
-def targets(results: Results) -> Iterator[list[str]]:
-    for target in TARGETS:
-        if (result := results.get(target.measure)) and (values := target.values(result)):
-            bounds = (target.cell(bound, values) for bound in (target.must, target.aim))
-            yield [f"{result.title}: {target.label}", spread(values, target.unit), *bounds]
+def headlines(results: Results) -> Iterator[list[str]]:
+    for headline in HEADLINES:
+        if (result := results.get(headline.measure)) and (values := headline.values(result)):
+            yield [f"{result.title}: {headline.label}", spread(values, headline.unit)]
 
 
 def details(result: Result) -> str:
@@ -130,5 +114,5 @@ def details(result: Result) -> str:
 
 
 def markdown(results: Results) -> str:
-    summary = table(["Measure", "Perdure: median (min to max)", "Target", "Aim"], list(targets(results)))
+    summary = table(["Measure", "Perdure: median (min to max)"], list(headlines(results)))
     return "\n\n".join([summary, *map(details, results.values())])

@@ -45,10 +45,9 @@ def test_the_table_takes_ratios_round_by_round_and_shows_failures(tmp_path):
     lines = report.markdown(results.load([tmp_path / "saved.json"])).replace(report.TIMES, "x").splitlines()
 
     assert {
-        "| 9 turns: time against bare Temporal | 1.25x (1.20 to 2) | 1.5x: met | 1.15x: **missed** |",
-        "| 9 turns: speed against the fastest peer on Temporal | 1.80x (1.60 to 2) | 1.5x: met"
-        " | 2x: **missed** |",
-        "| 9 turns: history | 400 KB | 500 KB: met | 300 KB: **missed** |",
+        "| 9 turns: time against bare Temporal | 1.25x (1.20 to 2) |",
+        "| 9 turns: speed against the fastest peer on Temporal | 1.80x (1.60 to 2) |",
+        "| 9 turns: history | 400 KB |",
         "| Perdure | 30 (20 to 60) | 400 |  |",
         r"| OpenAI Agents | 68 (40 to 96) | 400 | failed: too long \| by far (1 of 3) |",
     } <= set(lines)
