@@ -106,7 +106,11 @@ def _add_agent(api: BaseApi, agent: Agent[Any, Any]) -> None:
 
 async def _events(chat: Chat, turn: Turn | None, stream: Stream) -> AsyncIterator[str]:
     notices = [data for notice in chat.notices for data in stream.add(notice)]
-    for data in (*stream.start(turn.id if turn else None), *notices, *([] if turn else stream.nothing_to_show())):
+    for data in (
+        *stream.start(turn.id if turn else None),
+        *notices,
+        *([] if turn else stream.nothing_to_show()),
+    ):
         yield data
     if turn is None:
         return

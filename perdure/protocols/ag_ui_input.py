@@ -7,19 +7,19 @@ from pydantic import JsonValue
 from perdure.engine.client.attachments import MEDIA_TYPE
 from perdure.errors import InputError
 from perdure.messages import Attachment
-from perdure.protocols.chat import Answer, ChatRequest, Notice, Sent, SessionName, from_data_url
+from perdure.protocols.chat import Answer, ChatRequest, Notice, RequestPart, SessionName, from_data_url
 from perdure.updates import UserText
 
 SKIPPED = "Part of the message was left out. Only text and inline images, PDFs, audio and video are used."
 
 
-class AgUiSource(Sent):
+class AgUiSource(RequestPart):
     type: str
     value: str
     mime_type: str | None = None
 
 
-class AgUiPart(Sent):
+class AgUiPart(RequestPart):
     type: str
     text: str = ""
     source: AgUiSource | None = None
@@ -35,13 +35,13 @@ class AgUiPart(Sent):
         return file if file and MEDIA_TYPE.fullmatch(file.media_type.strip().lower()) else None
 
 
-class AgUiMessage(Sent):
+class AgUiMessage(RequestPart):
     id: str
     role: str
     content: str | list[AgUiPart] | dict[str, Any] | None = None
 
 
-class AgUiResume(Sent):
+class AgUiResume(RequestPart):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: JsonValue = None
@@ -61,7 +61,7 @@ class AgUiResume(Sent):
         )
 
 
-class AgUiInput(Sent):
+class AgUiInput(RequestPart):
     """AG-UI's `RunAgentInput`. Its tools, context and state are not used."""
 
     thread_id: SessionName

@@ -16,7 +16,7 @@ from perdure.protocols.chat import (
     Item,
     Notice,
     Outcome,
-    Sent,
+    RequestPart,
     SessionName,
     from_data_url,
 )
@@ -30,13 +30,13 @@ KINDS = ("reasoning", "text")
 Chunk = dict[str, Any]
 
 
-class UIApproval(Sent):
+class UIApproval(RequestPart):
     id: str
     approved: StrictBool | None = None
     reason: str | None = None
 
 
-class UIPart(Sent):
+class UIPart(RequestPart):
     type: str
     text: str = ""
     url: str = ""
@@ -54,13 +54,13 @@ class UIPart(Sent):
         raise InputError("Send a file as a data: URL. The server fetches nothing.")
 
 
-class UIMessage(Sent):
+class UIMessage(RequestPart):
     id: str
     role: str
     parts: list[UIPart]
 
 
-class AiSdkInput(Sent):
+class AiSdkInput(RequestPart):
     """What `DefaultChatTransport` sends."""
 
     id: SessionName

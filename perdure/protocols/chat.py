@@ -15,8 +15,8 @@ from perdure.updates import Update, UserText
 SessionName = Annotated[str, StringConstraints(pattern=SESSION_NAME)]
 
 
-class Sent(BaseModel):
-    """Part of a request. Both protocols grow by adding fields and kinds, so unknown ones are no error."""
+class RequestPart(BaseModel):
+    """Both protocols grow by adding fields and kinds, so unknown ones are no error."""
 
     model_config = ConfigDict(frozen=True, extra="allow", alias_generator=to_camel)
 

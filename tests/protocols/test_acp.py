@@ -32,7 +32,7 @@ from perdure.errors import Pause
 from perdure.principal import Principal, acting_as
 from perdure.protocols.acp.prompts import may_embed
 from perdure.protocols.acp.server import AcpServer
-from perdure.protocols.acp.session import Offer
+from perdure.protocols.acp.session import ServedAgent
 from perdure.testing import ScriptedModel, call
 from perdure.toolkits import MCP, editor_folder
 from perdure.toolkits.workspace import HOST, editor_metadata
@@ -119,7 +119,7 @@ class Peer:
 async def editor(client, agent, cwd, user="ada"):
     """A server in this process, on real pipes."""
     (server_in, to_server), (from_server, server_out) = os.pipe(), os.pipe()
-    server, reader = AcpServer(Offer(client, agent, user, None, None, str)), asyncio.StreamReader(2**24)
+    server, reader = AcpServer(ServedAgent(client, agent, user, None, None, str)), asyncio.StreamReader(2**24)
     serving = asyncio.create_task(server.serve(os.fdopen(server_in, "rb"), os.fdopen(server_out, "wb")))
     loop = asyncio.get_running_loop()
     pipe, _ = await loop.connect_read_pipe(

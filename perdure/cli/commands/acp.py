@@ -39,15 +39,17 @@ async def acp(
 
     try:
         from perdure.protocols.acp.server import AcpServer
-        from perdure.protocols.acp.session import Offer
+        from perdure.protocols.acp.session import ServedAgent
     except ImportError:
         raise missing_extra("Serving ACP", "acp") from None
     client = await connection.connect()
     require_role(client.app, chosen.name, current_principal(role))
-    offer = Offer(client, chosen, checked("user", user), model, role, partial(inputs.input_for, chosen))
+    served = ServedAgent(
+        client, chosen, checked("user", user), model, role, partial(inputs.input_for, chosen)
+    )
     await connection.fetch_model(model)
     async with workers.working(client.connection):
-        await AcpServer(offer).serve(input, output)
+        await AcpServer(served).serve(input, output)
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:

@@ -30,7 +30,7 @@ class Ungrounded(ToolError):
     """It quotes the model's own value, so unlike other errors it is not logged as untrusted text."""
 
 
-class Claim(NamedTuple):
+class GroundedValue(NamedTuple):
     """A value that must be grounded. A link has several readings, by where it is taken to end."""
 
     what: str
@@ -50,13 +50,15 @@ async def check_origins(
     """The approvals that a call needs. Raises `Ungrounded`. An approver has typed the `edited` arguments."""
     if not is_checked(step, tool):
         return []
-    claims = await step.decide(lambda: list(_claims(tool, arguments, edited))) if tool.has_grounded else []
-    if len(claims) > VALUES:
+    grounded: list[GroundedValue] = []
+    if tool.has_grounded:
+        grounded = await step.decide(lambda: list(_grounded_values(tool, arguments, edited)))
+    if len(grounded) > VALUES:
         raise Ungrounded(f"Not run: a call may have {VALUES:,} values and links to check. Make several.")
     while (index := await in_thread(partial(_updated, step))) is None:
         log_origin(step, "start")  # an earlier release began this run
         await step.save()
-    reasons = await in_thread(partial(_reasons, step, tool, index, claims))
+    reasons = await in_thread(partial(_reasons, step, tool, index, grounded))
     return [Approval(reason=" ".join(reasons))] if reasons else []
 
 
@@ -66,9 +68,9 @@ async def keep_index_current(step: Step) -> None:
         await in_thread(partial(_updated, step))
 
 
-def _reasons(step: Step, tool: Tool[..., Any], index: Index, claims: list[Claim]) -> list[str]:
+def _reasons(step: Step, tool: Tool[..., Any], index: Index, grounded: list[GroundedValue]) -> list[str]:
     reasons, missing = [], []
-    for what, readings in claims:
+    for what, readings in grounded:
         findings = [_look_up(step, index, reading) for reading in readings]
         if any(finding.is_trusted for finding in findings):
             continue
@@ -96,19 +98,20 @@ def _look_up(step: Step, index: Index, value: Leaf) -> Finding:
     return index.look_up(value)
 
 
-def _claims(
+def _grounded_values(
     tool: Tool[..., Any], arguments: dict[str, JsonValue], edited: Collection[str]
-) -> Iterator[Claim]:
+) -> Iterator[GroundedValue]:
     values = as_call(tool, arguments).arguments
     for name, _ in chosen(tool, arguments):
         if name in edited:
             continue
         for leaf in dict.fromkeys(leaves(values.get(name), tool.hints.get(name), Mark.GROUNDED)):
             if leaf.is_marked:
-                yield Claim(name, [leaf])
+                yield GroundedValue(name, [leaf])
             else:
                 yield from (
-                    Claim("link", [Leaf(each, True) for each in link]) for link in words.links(leaf.text)
+                    GroundedValue("link", [Leaf(each, True) for each in link])
+                    for link in words.links(leaf.text)
                 )
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from perdure.errors import InputError, NotFound, PerdureError
 from perdure.protocols.acp.editor import Editor
 from perdure.protocols.acp.prompts import may_embed, read_prompt
-from perdure.protocols.acp.session import Offer, Session
+from perdure.protocols.acp.session import ServedAgent, Session
 from perdure.redaction import redact
 from perdure.text import explain, preview
 
@@ -28,11 +28,11 @@ Routes = dict[str, tuple[type[BaseModel], Callable[[Any], Awaitable[BaseModel | 
 
 
 class AcpServer:
-    def __init__(self, offer: Offer) -> None:
-        self._offer = offer
+    def __init__(self, served: ServedAgent) -> None:
+        self._served = served
         self._sessions: dict[str, Session] = {}
         self._is_closing = False
-        self._takes_embedded = may_embed(offer.client.app, offer.agent)
+        self._takes_embedded = may_embed(served.client.app, served.agent)
         # The SDK's own router lets the keys of `_meta` replace a request's parameters.
         self._requests: Routes = {
             "initialize": (schema.InitializeRequest, self._initialize),
@@ -83,7 +83,7 @@ class AcpServer:
                 mcp_capabilities=schema.McpCapabilities(http=False, sse=False),
             ),
             agent_info=schema.Implementation(
-                name="perdure", title=self._offer.agent.name, version=version("perdure")
+                name="perdure", title=self._served.agent.name, version=version("perdure")
             ),
             auth_methods=[],
         )
@@ -113,7 +113,7 @@ class AcpServer:
         if not cwd.is_absolute():
             raise InputError(f"cwd must be an absolute path, unlike {preview(request.cwd, 200)!r}.")
         unused = [server.name for server in request.mcp_servers or ()]
-        return Session(self._offer, Editor(self._connection, id), cwd, unused)
+        return Session(self._served, Editor(self._connection, id), cwd, unused)
 
     async def _prompt(self, request: schema.PromptRequest) -> schema.PromptResponse:
         if (session := self._sessions.get(request.session_id)) is None:

@@ -30,8 +30,8 @@ NO_MCP = "This agent has only its own tools. It does not use the editor's MCP se
 
 
 @dataclass(frozen=True)
-class Offer:
-    """What the editor is offered, and whom it acts for."""
+class ServedAgent:
+    """The agent that the editor talks to, and the user for whom it acts."""
 
     client: Client
     agent: Agent[Any, Any]
@@ -42,8 +42,8 @@ class Offer:
 
 
 class Session:
-    def __init__(self, offer: Offer, editor: Editor, cwd: Path, unused_servers: Sequence[str]) -> None:
-        self._offer, self._editor, self.cwd = offer, editor, cwd
+    def __init__(self, served: ServedAgent, editor: Editor, cwd: Path, unused_servers: Sequence[str]) -> None:
+        self._served, self._editor, self.cwd = served, editor, cwd
         self._metadata = checked_metadata(editor_metadata(cwd))
         if not os.path.isdir(cwd):  # noqa: PTH112, since `Path.is_dir` raises for a name that is too long
             raise InputError(f"There is no folder {cwd}.")
@@ -55,13 +55,13 @@ class Session:
 
     async def runs(self) -> list[Run[Any]]:
         """The session's turns, oldest first."""
-        client, user = self._offer.client, self._offer.user
+        client, user = self._served.client, self._served.user
         newest = client.app.store.runs.newest
         records = await asyncio.to_thread(newest, user=user, session=self._editor.session, limit=None)
         for record in records:
             if (cwd := Path((record.metadata or {}).get(CWD, self.cwd))).resolve() != self.cwd.resolve():
                 raise InputError(f"This session works in {cwd}, so it cannot be loaded in {self.cwd}.")
-        return [await client.get(each.id, user=user, roles=self._offer.roles) for each in reversed(records)]
+        return [await client.get(each.id, user=user, roles=self._served.roles) for each in reversed(records)]
 
     async def load(self, runs: Sequence[Run[Any]]) -> None:
         turns = [Turn(run, self._editor, self.cwd) for run in runs]
@@ -99,7 +99,7 @@ class Session:
         )
 
     async def _send(self, prompt: Prompt) -> Turn:
-        offer = self._offer
+        served = self._served
         is_reply = any(turn.status and turn.status.questions for turn in self._turns)
         if is_reply and len(prompt.text) > REPLY_LIMIT:
             raise InputError(f"A reply has at most {REPLY_LIMIT:,} characters, with its embedded files.")
@@ -112,15 +112,15 @@ class Session:
                 prompt.text, question_id=turn.questions[0].id, attachments=prompt.attachments
             )
             return turn
-        run = await offer.client.start(
-            offer.agent.name,
-            offer.parse(prompt.text),
-            user=offer.user,
+        run = await served.client.start(
+            served.agent.name,
+            served.parse(prompt.text),
+            user=served.user,
             session=self._editor.session,
-            model=offer.model,
+            model=served.model,
             attachments=prompt.attachments,
             metadata=self._metadata,
-            roles=offer.roles,
+            roles=served.roles,
         )
         if (turn := next((each for each in self._turns if each.run.id == run.id), None)) is None:
             turn = self._follow(Turn(run, self._editor, self.cwd))
