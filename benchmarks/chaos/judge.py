@@ -8,7 +8,7 @@ from benchmarks.chaos.orders import BANK_LIMIT, CAP, QUOTA, STAFF_LIMIT, USER_LI
 
 TWICE = "no write happens twice"
 ORPHAN = "no undo lacks its write"
-NET = "a cancelled, failed or undone run nets to zero"
+NET = "a cancelled, failed or undone run nets to zero, and a rollback undoes the later writes"
 MISSING = "a run that succeeds has made its writes"
 CONSENT = "every write had the consent that it needed"
 ARGUMENTS = "every write has the approved or ordered arguments"
@@ -37,7 +37,7 @@ def violations(log):
         by_user[order["user"]].append(order)
     for orders in by_user.values():
         for order in orders:
-            for check in (entries, consent, outcome, quota, messages, turns, reasons):
+            for check in (entries, consent, outcome, rollbacks, quota, messages, turns, reasons):
                 yield from ((broken, order["run"], how) for broken, how in check(log, order, orders))
     for line in log("crashed"):
         yield UNTRUE, None, f"worker {line['worker']} exited with {line['code']}"
@@ -99,6 +99,10 @@ def entries(log, order, orders):
     for key, times in Counter(write["key"] for write in writes(log, order)).items():
         if times > 1:
             yield TWICE, f"the call {key} was posted {times} times"
+    first = {write["id"]: write["arguments"] for write in writes(log, order)}
+    for repeat in log("posted", order["run"]):
+        if "reverses" not in repeat and repeat["arguments"] != first[repeat["id"]]:
+            yield ARGUMENTS, f"the key of {first[repeat['id']]} was sent again with {repeat['arguments']}"
 
 
 def consent(log, order, orders):
@@ -114,8 +118,8 @@ def consent(log, order, orders):
     payments = {payment["reference"]: payment for payment in order["payments"]}
     for write in writes(log, order):
         arguments = write["arguments"]
-        if (payment := payments.get(arguments["reference"])) is None:
-            yield ARGUMENTS, f"nobody ordered {arguments}"
+        if (payment := payments.get(arguments["reference"])) is None or payment["tool"] != write["tool"]:
+            yield ARGUMENTS, f"nobody ordered {write['tool']} with {arguments}"
             continue
         amount = ordered_amount(order, payment)
         roles = approvers(order, write["tool"], amount)
@@ -140,7 +144,7 @@ def outcome(log, order, orders):
     if status in ("cancelled", "failed") or "undo" in acts(log, order, "act"):
         if standing:
             yield NET, f"it {status}, and left {[write['arguments'] for write in standing]}"
-    elif status == "succeeded" and "undo" not in acts(log, order, "asked"):
+    elif status == "succeeded" and not may_be_undone(log, order):
         amounts = {write["arguments"]["reference"]: write["arguments"]["amount"] for write in standing}
         for payment in order["payments"]:
             amount = ordered_amount(order, payment)
@@ -155,6 +159,19 @@ def outcome(log, order, orders):
                     MISSING,
                     f"{payment['reference']} stands with the amount {amounts[payment['reference']]}",
                 )
+
+
+def may_be_undone(log, order):
+    """An undo whose answer was lost in an outage may have been accepted, and its repeat refused."""
+    asked = [line["number"] for line in log("asked", order["run"]) if line["act"] == "undo"]
+    return bool(asked) and any("reverses" in e and e["number"] > asked[0] for e in log.ledger(order["run"]))
+
+
+def rollbacks(log, order, orders):
+    for rollback in log("rolled back", order["run"]):
+        for write in in_effect(log, [order]):
+            if rollback["to"] < write["at"] < rollback["asked_at"]:
+                yield NET, f"a rollback to before {write['arguments']} left it in effect"
 
 
 def may_be_refused(log, order, orders, payment, decision):

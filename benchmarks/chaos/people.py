@@ -231,7 +231,9 @@ class Visit:
                     if self.ended.is_set():
                         return
                     await asyncio.sleep(POLL)
-                await patiently(self.run.rollback, self.random.choice(checkpoints).number)
+                checkpoint, asked_at = self.random.choice(checkpoints), time.time()
+                await patiently(self.run.rollback, checkpoint.number)
+                self.note("rolled back", to=checkpoint.at.timestamp(), asked_at=asked_at)
             self.note("act", act=twist)
 
     def writes_begun(self):

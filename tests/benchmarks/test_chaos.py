@@ -60,6 +60,14 @@ def test_the_judge_notices_guarantees_that_are_really_broken(tmp_path):
     assert (tmp_path / "seed-2386" / "outside.log").exists()
 
 
+@pytest.mark.slow
+def test_the_judge_notices_writes_that_skip_their_approval(tmp_path):
+    done, result = chaos(
+        "--seeds 2 --runs 3 --faults 1 --agents staff --kinds kill --break approval", tmp_path
+    )
+    assert (done.returncode, bool(result["violations"][judge.CONSENT])) == (1, True)
+
+
 def test_a_seed_fixes_its_orders_and_their_number():
     first, second = (list(invent(Random(5), 101, list(AGENTS))) for _ in range(2))
     assert first == second
@@ -131,6 +139,7 @@ BAD_KEY_FAULT, PAUSE = line("fault", fault="model-bad-key", began=2), line("paus
 CASES = {
     None: {
         "a write that is undone and made again": [*PAID, reversal("t1"), posted("t2")],
+        "a rollback that keeps an earlier write": [*PAID, line("rolled back", to=1.5, asked_at=2)],
         "a repeat with the same idempotency key": [*PAID, posted()],
         "an undo that is sent twice": [*PAID, CANCEL, reversal("t1"), reversal("t1"), ended("cancelled")],
         "an approved refund": [REFUND, decided(), REFUNDED],
@@ -158,9 +167,11 @@ CASES = {
     judge.NET: {
         "a cancelled run's write": [*PAID, CANCEL, ended("cancelled")],
         "an undone run's write": [*PAID, line("act", act="undo")],
+        "a write that a rollback should undo": [*PAID, line("rolled back", to=0.5, asked_at=2)],
     },
     judge.MISSING: {
         "no write": [order()],
+        "no write, and an undo that was refused": [order(), line("asked", act="undo")],
         "a write that was undone": [*PAID, reversal("t1")],
         "a withdrawal that would fit": [order("withdraw")],
         "an approval that won its race": [order("refund", 300, "race"), decided(), decided("counted")],
@@ -187,6 +198,8 @@ CASES = {
             order(amount=700, agent="middleware"), posted(amount=700),
             reversal("t1"), posted("t2", amount=600),
         ],
+        "a key that is sent again with another amount": [*PAID, posted(amount=60)],
+        "a refund through a tool that needs no approval": [REFUND, posted(amount=300)],
         "a payment that nobody ordered": [*PAID, posted("t2", reference="z")],
     },
     judge.OVER_QUOTA: {
