@@ -43,7 +43,7 @@ def implement(agreed: Plan) -> str:
 
 @subtask(output=Change, tools=[files, shell])
 def repair(fault: str) -> str:
-    return f"Mend this without weakening any test, and report the whole change again.\n{fault}"
+    return f"Fix this without weakening any test, and report the whole change again.\n{fault}"
 
 
 @verification(tools=[files.reads], model="reasoning")

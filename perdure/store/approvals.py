@@ -137,7 +137,7 @@ class Approvals:
         with self._database.transaction() as connection:
             pages = (connection.execute(query.where(way).order_by(*order).limit(limit)) for way in ways)
             rows = {(row.opened_at, row.run, row.id): row for page in pages for row in page}
-        return [_record(rows[key]._asdict()) for key in sorted(rows, key=lambda key: key[:2])[:limit]]
+        return [_record(rows[key]._asdict()) for key in sorted(rows)[:limit]]
 
     def add(self, locked: LockedRun, approval: ApprovalRecord) -> ApprovalRecord:
         """Gives the approval that has the id: this one, or that of an earlier attempt."""

@@ -16,11 +16,11 @@ BATCH = 500
 
 
 def prunable(
-    database: Database, before: datetime, ended: Mapping[str, datetime] | None = None
+    database: Database, before: datetime, ended: Mapping[str, datetime | None] | None = None
 ) -> dict[str, str]:
-    """Runs that ended before a time, and that no other run or session builds on. Maps uuid to id.
+    """Runs that ended before a time, with no write in doubt, and that no other run or session builds on.
 
-    `ended` has the end times, by uuid, of runs whose end is not recorded.
+    It maps uuid to id. `ended` corrects the recorded end times, by uuid.
     """
     columns = (runs.c[name] for name in ("uuid", "id", "parent", "user", "session", "execution", "ended_at"))
     rows = database.rows(select(*columns).order_by(runs.c.created_at))
@@ -30,8 +30,11 @@ def prunable(
     last_turns = {(row["user"], row["session"]): row["uuid"] for row in turns}
     ends = {row["uuid"]: row["ended_at"] for row in rows} | dict(ended or {})
     recent = (uuid for uuid, at in ends.items() if at is None or at >= before)
+    in_doubt = (
+        row["run"] for row in database.rows(select(writes.c.run).where(writes.c.state.in_(UNSETTLED)))
+    )
     needed: set[str] = set()
-    for uuid in (*recent, *last_turns.values()):
+    for uuid in (*recent, *in_doubt, *last_turns.values()):
         while uuid and uuid not in needed:
             needed.add(uuid)
             uuid = parents.get(uuid)
@@ -65,7 +68,7 @@ def remove_lapsed(database: Database) -> None:
             found = len(keys)
 
 
-def expired_with(database: Database, run: RunRecord, before: datetime) -> list[RunRecord]:
+def removable_group(database: Database, run: RunRecord, before: datetime) -> list[RunRecord]:
     """What retention would remove with a run: itself, or its whole session. Nothing if any must stay."""
     with database.transaction() as connection:
         if _must_stay(connection, run, before):

@@ -20,7 +20,7 @@ from perdure.store.tables import run_metadata, runs, values, writes
 MERGED = "merged"
 """The status of a session's message that became no run, because it answered a question of its `parent`."""
 
-FEW = 200  # runs
+MAX_COUNTED = 200  # runs
 CURSOR = "^([0-9]{1,17})-([0-9a-f]{32})$"
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
@@ -112,14 +112,14 @@ class Runs:
         """Gives the run that has the id: this one, or an earlier one."""
         insert_new(connection, runs, [dict(run)])
         if run.parent:
-            self.keep(connection, run.parent)
+            self.lock_parent(connection, run.parent)
         holder = RunRecord(**connection.execute(_BY_ID, {"this": run.id}).mappings().one())
         row = {"run": holder.uuid, "created_at": holder.created_at}
         entries = [{"name": name, "value": value, **row} for name, value in (holder.metadata or {}).items()]
         insert_new(connection, run_metadata, entries)
         return holder
 
-    def keep(self, connection: Connection, uuid: str) -> None:
+    def lock_parent(self, connection: Connection, uuid: str) -> None:
         """Stop a run from being removed before this transaction has stored what builds on it."""
         if not connection.scalar(select(runs.c.uuid).where(runs.c.uuid == uuid).with_for_update(read=True)):
             raise NotFound("The run that this one builds on has just been removed from the store.")
@@ -201,10 +201,10 @@ class Runs:
             return next(iter(metadata))
         counts = {}
         for name, value in metadata.items():
-            some = select(run_metadata.c.run).filter_by(name=name, value=value).limit(FEW)
+            some = select(run_metadata.c.run).filter_by(name=name, value=value).limit(MAX_COUNTED)
             counts[name] = len(self._database.rows(some))
         rarest = min(counts, key=counts.__getitem__)
-        return None if is_narrowed and counts[rarest] == FEW else rarest
+        return None if is_narrowed and counts[rarest] == MAX_COUNTED else rarest
 
     def session_values(self, user: str, session: str) -> dict[str, JsonValue]:
         """What the session's successful turns have set. The latest value of each key counts."""

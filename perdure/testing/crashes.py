@@ -26,7 +26,7 @@ from perdure.engine.activities import streaming
 from perdure.engine.client.client import Client
 from perdure.engine.client.run import Run
 from perdure.engine.client.status import RunInfo
-from perdure.engine.runtime import stream_writer
+from perdure.engine.runtime import event_writer
 from perdure.engine.runtime.errors import RetryStep
 from perdure.models.base import Model, Request, Response
 from perdure.store.runs import LockedRun
@@ -168,7 +168,7 @@ class CrashedRun:
         with (
             patch.object(app.store.runs, "lock", lock),
             # A model's step stores by the clock too, which would give each run other points.
-            patch.object(stream_writer, "INTERVAL", DEADLINE),
+            patch.object(event_writer, "INTERVAL", DEADLINE),
             patch.object(streaming, "QUICK", 0),
         ):
             yield

@@ -13,8 +13,8 @@ from tests.fixtures.workers import eventually
 
 async def test_full_slots_of_one_kind_hold_up_no_other_kind(perdure, monkeypatch):
     # So few that the slow calls alone would take all of Temporal's slots.
-    monkeypatch.setattr(slots, "WAITING", 1)
-    monkeypatch.setattr(slots, "SPARE", 1)
+    monkeypatch.setattr(slots, "MAX_WAITING", 1)
+    monkeypatch.setattr(slots, "UNPOOLED_SLOTS", 1)
     began, asked, undone = [], [], []
     tools_may_end, models_may_end = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()
@@ -68,6 +68,35 @@ async def test_full_slots_of_one_kind_hold_up_no_other_kind(perdure, monkeypatch
         models_may_end.set()
         assert [await run.result() for run in stalled + chats] == [*range(9), *["Hello."] * 3]
         assert (sorted(began), len(asked)) == (list(range(9)), 4)
+
+
+async def test_a_write_that_waits_for_a_slot_does_not_begin_after_a_cancel(perdure, monkeypatch):
+    sent, waiting, may_end, wait = [], [], asyncio.Event(), slots.SlotPool._wait
+    monkeypatch.setattr(slots.SlotPool, "_wait", lambda pool: waiting.append(pool) or wait(pool))
+
+    @write_tool
+    async def send(to: str) -> None:
+        sent.append(to)
+        await may_end.wait()
+
+    @strategy
+    async def mail(steps: Steps, to: str) -> None:
+        await steps.call(send, to)
+
+    async def was_told(run):
+        events = (await run.workflow.fetch_history()).events
+        return any(event.HasField("activity_task_cancel_requested_event_attributes") for event in events)
+
+    async with perdure.client(Agent("mail", strategy=mail), tool_slots=1, heartbeat_interval=20) as client:
+        first = await client.start("mail", "Ada")
+        await eventually(lambda: sent)
+        second = await client.start("mail", "Bob")
+        await eventually(lambda: waiting)
+        await second.cancel()
+        await eventually(lambda: was_told(second))
+        may_end.set()
+        await first.result()
+        assert ((await second.wait(to_end=True)).status, sent) == ("cancelled", ["Ada"])
 
 
 async def test_a_worker_runs_more_steps_at_once_than_the_sdks_default(perdure):

@@ -40,8 +40,9 @@ def test_a_run_or_a_whole_session_goes_only_if_nothing_in_it_must_stay(store, ne
         old("open", ended_at=None),
         *(with_write(old(state), state) for state in ("started", "unknown")),
     ]
-    assert [cleanup.expired_with(store.database, run, BEFORE) for run in kept] == [[]] * len(kept)
-    assert {run.id for run in cleanup.expired_with(store.database, gone[1], BEFORE)} == {
+    assert [cleanup.removable_group(store.database, run, BEFORE) for run in kept] == [[]] * len(kept)
+    assert not {"started", "unknown"} & {*cleanup.prunable(store.database, BEFORE).values()}
+    assert {run.id for run in cleanup.removable_group(store.database, gone[1], BEFORE)} == {
         r.id for r in gone[1:]
     }
 

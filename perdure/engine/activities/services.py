@@ -6,7 +6,7 @@ from contextlib import suppress
 from perdure.agents.write_info import WriteInfo
 from perdure.engine.activities import access
 from perdure.engine.activities.model_chain import ChainedModel
-from perdure.engine.runtime import stream_writer
+from perdure.engine.runtime import event_writer
 from perdure.engine.runtime.step import Step
 from perdure.errors import ToolError
 from perdure.memory.history import History
@@ -56,7 +56,7 @@ class StepServices:
             self._is_save_due = True
             with suppress(RuntimeError):  # the worker has stopped, and a tool has outlived it
                 self._loop.call_soon_threadsafe(
-                    self._loop.call_later, stream_writer.INTERVAL, self._save_notes
+                    self._loop.call_later, event_writer.INTERVAL, self._save_notes
                 )
 
     def _save_notes(self) -> None:

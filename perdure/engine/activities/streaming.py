@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from perdure.agents.context import Context
 from perdure.agents.middleware import CallModel, Middleware
-from perdure.engine.runtime import stream_writer
+from perdure.engine.runtime import event_writer
 from perdure.engine.runtime.step import Step
 from perdure.events import EventKind
 from perdure.models.base import Model, Request, Response
@@ -86,11 +86,11 @@ class ReplyEvents(Middleware):
         step, asking, due = self._step, asyncio.create_task(call), time.monotonic() + QUICK
         try:
             while time.monotonic() < due and not self._pending:
-                if (await asyncio.wait([asking], timeout=stream_writer.INTERVAL))[0]:
+                if (await asyncio.wait([asking], timeout=event_writer.INTERVAL))[0]:
                     return asking.result()
             self._flush()
             await step.save(step.record_start)
-            stream = stream_writer.Stream(step.run.uuid, step.work, step.saving, self._flush)
+            stream = event_writer.Stream(step.run.uuid, step.work, step.saving, self._flush)
             while not asking.done():
                 await step.host.streams.write(stream, until=asking)
                 if not asking.done():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from temporalio.api.common.v1 import WorkflowExecution as ExecutionId
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
@@ -15,6 +16,7 @@ from perdure.engine.client import schedules, sessions
 from perdure.engine.client.run import Run
 from perdure.engine.client.status import ELSEWHERE
 from perdure.engine.connection import Connection, describe, search_attributes, temporal_errors
+from perdure.engine.payloads import ENDED
 from perdure.engine.workflows import schedule
 from perdure.engine.workflows.branch_group import GROUP, WATCHER
 from perdure.errors import NotFound, WrongState
@@ -25,14 +27,26 @@ SCHEDULER_PREFIX = "temporal-sys-scheduler:"  # Temporal's own workflow for a sc
 
 
 async def prune(connection: Connection, before: datetime, dry_run: bool) -> list[str]:
-    store, ended = connection.app.store, {}
+    store = connection.app.store
+    ended: dict[str, datetime | None] = {}
     for record in await asyncio.to_thread(store.runs.unended, before=before):
         with suppress(NotFound):  # retention has just removed it
             if at := await unrecorded_end(connection, record, should_record=not dry_run):
                 ended[record.uuid] = at
-    runs = await asyncio.to_thread(cleanup.prunable, store.database, before, ended)
+    prunable = partial(cleanup.prunable, store.database, before, ended)
+    for uuid in await asyncio.to_thread(prunable):
+        chosen = await asyncio.to_thread(store.runs.by_uuid, uuid)
+        if chosen and await is_open_in_temporal(connection, chosen):
+            ended[uuid] = None
+    runs = await asyncio.to_thread(prunable)
     removed = runs if dry_run else await asyncio.to_thread(cleanup.prune, store.database, runs, before)
     return [id for uuid, id in runs.items() if uuid in removed]
+
+
+async def is_open_in_temporal(connection: Connection, record: RunRecord) -> bool:
+    """A reset in Temporal opens a run again without telling the store."""
+    described = await Run[object](connection, record).describe()
+    return described is not None and not described.close_time
 
 
 async def unrecorded_end(
@@ -42,7 +56,8 @@ async def unrecorded_end(
     run = Run[object](connection, record)
     if not (status := await run.status_without_writes()).has_ended:
         return None
-    described = await run.describe()
+    # With an ending in its row, it was just reopened, and Temporal may still show the earlier execution.
+    described = None if record.status in ENDED else await run.describe()
     at = (described and described.close_time) or datetime.now(UTC)
     if should_record:
         await asyncio.to_thread(run.store.runs.end, record, status.status, status.reason, at)

@@ -10,6 +10,7 @@ from perdure.store.events import PAGE, Cursor, EventLog, parse
 from perdure.threads import in_thread
 
 POLL = 0.03  # seconds
+TIMEOUT = 5  # seconds, so that one hung connection does not hold up every follower
 
 
 class _Waiter(NamedTuple):
@@ -37,9 +38,11 @@ class _Reader:
             )
 
     async def _read(self, waiters: list[_Waiter]) -> None:
-        began = time.monotonic()
+        began, cursors = time.monotonic(), [waiter.cursor for waiter in waiters]
         try:
-            pages = await in_thread(lambda: self._events.after_each([waiter.cursor for waiter in waiters]))
+            pages = await asyncio.wait_for(in_thread(lambda: self._events.after_each(cursors)), TIMEOUT)
+        except TimeoutError:
+            pages = [[] for _ in waiters]
         except Exception as error:
             for waiter in waiters:
                 if not waiter.page.done():

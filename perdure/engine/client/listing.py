@@ -16,7 +16,7 @@ from perdure.errors import NotFound
 from perdure.store.runs import RunRecord
 
 PAGE = 50  # runs whose status is asked for at once
-FEW = 200  # open runs, which are simply all asked for their status
+MAX_ASKED_DIRECTLY = 200  # open runs, which are simply all asked for their status
 SEARCH_PAGE, MOST_IDS = 200, 10_000
 ATTRIBUTE = "PerdureStatus"
 
@@ -93,7 +93,8 @@ async def _search(connection: Connection, newest: Newest, status: Status) -> Asy
     It ends without them if the open runs are few, if the ids are too many, or if Temporal cannot tell.
     """
     temporal, runs = connection.temporal, connection.app.store.runs
-    if len(await asyncio.to_thread(newest, statuses=["running"], limit=FEW + 1)) <= FEW:
+    running = await asyncio.to_thread(newest, statuses=["running"], limit=MAX_ASKED_DIRECTLY + 1)
+    if len(running) <= MAX_ASKED_DIRECTLY:
         return
     # Not for `undoing`, which a cancelled run is before any worker has set its attribute.
     if status == "undoing" or (status != "cancelled" and ATTRIBUTE not in await search_attributes(temporal)):

@@ -2,14 +2,14 @@
 
 import asyncio
 import random
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from perdure.engine.client.erasing import unrecorded_end
-from perdure.engine.client.run import Run
+from perdure.engine.client.erasing import is_open_in_temporal, unrecorded_end
 from perdure.engine.connection import Connection, namespace_id
-from perdure.errors import NotFound, PerdureError
+from perdure.errors import NotFound, PerdureError, Unreachable
 from perdure.store import cleanup
 from perdure.store.runs import RunRecord
 from perdure.telemetry import log
@@ -44,23 +44,34 @@ async def remove_expired(connection: Connection, before: datetime) -> int:
         newest = partial(newest, after=page[-1].cursor)
         for record in page:
             if record.ended_at is None:
-                with suppress(NotFound):  # another worker has removed it
+                with _skipping(record):
                     await unrecorded_end(connection, record, should_record=True)
         one_of_each = {(run.user, run.session) if run.session else run.uuid: run for run in page}
         for record in one_of_each.values():
-            group = await asyncio.to_thread(cleanup.expired_with, store.database, record, before)
-            if group and await _are_closed(connection, group):
-                count += await asyncio.to_thread(cleanup.expire, store.database, record, before)
+            with _skipping(record):
+                group = await asyncio.to_thread(cleanup.removable_group, store.database, record, before)
+                if group and await _are_closed(connection, group):
+                    count += await asyncio.to_thread(cleanup.expire, store.database, record, before)
     await asyncio.to_thread(cleanup.remove_lapsed, store.database)
     return count
 
 
+@contextmanager
+def _skipping(record: RunRecord) -> Iterator[None]:
+    """A fault in one run must not keep every older run. An outage ends the pass."""
+    try:
+        with suppress(NotFound):  # another worker has removed it
+            yield
+    except Unreachable:
+        raise
+    except Exception as error:
+        log.warning("retention skipped a run", run=record.id, reason=str(error))
+
+
 async def _are_closed(connection: Connection, records: list[RunRecord]) -> bool:
-    """A reset in Temporal opens a run again without telling the store."""
+    """Nothing is known of a run in another namespace."""
     namespace = await namespace_id(connection.temporal)
     for record in records:
-        if record.namespace not in (None, namespace):
-            return False
-        if (described := await Run[object](connection, record).describe()) and not described.close_time:
+        if record.namespace not in (None, namespace) or await is_open_in_temporal(connection, record):
             return False
     return True

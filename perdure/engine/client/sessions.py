@@ -109,7 +109,7 @@ def _add_conversation(app: BaseApp, message: RunRecord) -> RunRecord:
     def begin(locked: LockedRun) -> RunRecord:
         if locked.run.ended_at is None and locked.run.execution is None:
             if last:  # if retention has taken the conversation, Temporal retries this
-                store.runs.keep(locked.connection, last.uuid)
+                store.runs.lock_parent(locked.connection, last.uuid)
             start = state.model_copy(update={"head": head, "storage": storage}).model_dump(mode="json")
             locked.update(start=start, head=head, parent=last and last.uuid, execution="", created_at=now)
         return locked.run

@@ -34,12 +34,13 @@ def is_repeated_locally() -> bool:
     return task is not None and task.attempt > 1
 
 
-async def is_abandoned() -> bool:
-    """Whether Temporal gave up on this attempt while it waited in a stalled worker."""
+async def is_abandoned(*, or_cancelled: bool = False) -> bool:
+    """Whether Temporal gave up on this attempt while it waited in this worker."""
     handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
     try:
-        with suppress(AsyncActivityCancelledError):  # the ordinary heartbeats deliver a cancel
-            await handle.heartbeat(rpc_timeout=RPC_TIMEOUT)
+        await handle.heartbeat(rpc_timeout=RPC_TIMEOUT)
+    except AsyncActivityCancelledError:  # the next ordinary heartbeat delivers a cancel too
+        return or_cancelled
     except RPCError as error:
         return error.status == RPCStatusCode.NOT_FOUND
     return False

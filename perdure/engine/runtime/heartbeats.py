@@ -18,7 +18,7 @@ from temporalio.worker import (
 from perdure.engine.payloads import StepInput
 from perdure.engine.workflows.options import HEARTBEAT_TIMEOUTS
 
-MISSED = 3  # a step's heartbeat timeout is at least so many intervals
+INTERVALS_PER_TIMEOUT = 3  # a step's heartbeat timeout is at least so many intervals
 THROTTLE = timedelta(seconds=0.75)  # the SDK would otherwise hold a heartbeat for 80% of its timeout
 
 
@@ -28,7 +28,10 @@ def heartbeats(interval: float) -> Iterator[None]:
     if not (timeout := activity.info().heartbeat_timeout):  # as in a local activity
         yield
         return
-    loop, interval = asyncio.get_running_loop(), min(interval, timeout.total_seconds() / MISSED)
+    loop, interval = (
+        asyncio.get_running_loop(),
+        min(interval, timeout.total_seconds() / INTERVALS_PER_TIMEOUT),
+    )
     timer: asyncio.TimerHandle
 
     def send() -> None:
@@ -50,7 +53,7 @@ class HeartbeatTimeouts(Interceptor):
     """
 
     def __init__(self, interval: float) -> None:
-        shortest = timedelta(seconds=interval * MISSED)
+        shortest = timedelta(seconds=interval * INTERVALS_PER_TIMEOUT)
 
         class Outbound(WorkflowOutboundInterceptor):
             def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:

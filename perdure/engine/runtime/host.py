@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from perdure.base_app import BaseApp
+from perdure.engine.runtime.event_writer import EventWriter
 from perdure.engine.runtime.stack import Stack
-from perdure.engine.runtime.stream_writer import StreamWriter
 from perdure.events import STREAMED, Event
 from perdure.memory.view import Views
 from perdure.models.base import Model
@@ -45,7 +45,7 @@ class Host:
         self.deps = deps  # what the app's lifespan yielded
         self.store = app.store
         self.views = Views()
-        self.streams = StreamWriter(app.store.events, self.announce)
+        self.streams = EventWriter(app.store.events, self.announce)
         self.stacks: LRUCache[str, Stack] = LRUCache(1000)  # by place
         self.models: LRUCache[tuple[str, str, int], Model] = LRUCache(1000)  # by run, place and rank
         self._user_loop = user_loop

@@ -10,14 +10,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from temporalio import activity
 
+from perdure.engine.runtime.attempts import is_abandoned
 from perdure.settings import Settings
 
 KINDS = {"model": "model", "screen": "model", "tool": "tool", "node": "tool", "check": "tool", "undo": "undo"}
 """The kind of slot that each activity takes. The others are brief, and take none."""
 
-WAITING = 100  # steps that may wait in a worker for each kind of slot
-WAIT = 10  # seconds; a step's timeout has a margin for this
-SPARE = 100  # of Temporal's slots, for the activities that take none of these
+MAX_WAITING = 100  # steps that may wait in a worker for each kind of slot
+MAX_WAIT = 10  # seconds; a step's timeout has a margin for this
+UNPOOLED_SLOTS = 100  # of Temporal's slots, for the activities that take none of these
 
 
 class NoSlot(Exception):
@@ -32,7 +33,7 @@ class SlotPool:
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
-        if not self._free.locked():
+        if not (must_wait := self._free.locked()):
             await self._free.acquire()
         elif not await self._wait():
             self.refused += 1
@@ -42,6 +43,9 @@ class SlotPool:
             )
         self.used += 1
         try:
+            # A cancel would otherwise arrive with the next heartbeat, by when a write may have begun.
+            if must_wait and await is_abandoned(or_cancelled=True):
+                raise NoSlot("The step was stopped while it waited for a slot.")
             yield
         finally:
             self.used -= 1
@@ -49,11 +53,11 @@ class SlotPool:
 
     async def _wait(self) -> bool:
         """Whether a slot came free in time, and is now taken."""
-        if self.waiting >= WAITING:
+        if self.waiting >= MAX_WAITING:
             return False
         self.waiting += 1
         try:
-            async with asyncio.timeout(WAIT):
+            async with asyncio.timeout(MAX_WAIT):
                 await self._free.acquire()
         except TimeoutError:
             return False
@@ -73,7 +77,7 @@ class Slots:
     @property
     def total(self) -> int:
         """How many activities the worker must accept, so that no kind can crowd out another."""
-        return sum(pool.limit + WAITING for pool in self.pools.values()) + SPARE
+        return sum(pool.limit + MAX_WAITING for pool in self.pools.values()) + UNPOOLED_SLOTS
 
     def slot(self) -> AbstractAsyncContextManager[None]:
         """The slot for this activity. A local one holds up its workflow task, so it may not wait."""

@@ -23,7 +23,7 @@ Readings = Iterator[tuple[float, dict[str, str]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Watched:
+class WorkerGauges:
     connection: Connection
     slots: Slots
     loop: asyncio.AbstractEventLoop
@@ -54,13 +54,13 @@ class Watched:
             yield found.get(agent, 0), {AGENT: agent}
 
 
-_watched: list[Watched] = []
+_watched: list[WorkerGauges] = []
 
 
 @contextmanager
 def watching(connection: Connection, slots: Slots) -> Iterator[None]:
     """Report this worker's gauges whenever metrics are collected."""
-    _watched.append(watched := Watched(connection, slots, asyncio.get_running_loop()))
+    _watched.append(watched := WorkerGauges(connection, slots, asyncio.get_running_loop()))
     try:
         yield
     finally:
@@ -68,7 +68,7 @@ def watching(connection: Connection, slots: Slots) -> Iterator[None]:
 
 
 def _of_each_worker(
-    read: Callable[[Watched], Readings],
+    read: Callable[[WorkerGauges], Readings],
 ) -> list[Callable[[CallbackOptions], Iterator[Observation]]]:
     def observe(options: CallbackOptions) -> Iterator[Observation]:
         for watched in _watched[:]:
@@ -84,14 +84,14 @@ def _age(waits: counts.OpenWaits) -> float:
     return (datetime.now(UTC) - waits.since).total_seconds()
 
 
-_GAUGES: list[tuple[str, str, str, Callable[[Watched], Readings]]] = [
-    ("runs.open", "{run}", "Open runs, by status", Watched.open_runs),
+_GAUGES: list[tuple[str, str, str, Callable[[WorkerGauges], Readings]]] = [
+    ("runs.open", "{run}", "Open runs, by status", WorkerGauges.open_runs),
     ("slots.limit", "{slot}", "The worker's slots", lambda w: w.slot_figure("limit")),
     ("slots.used", "{slot}", "Slots in use", lambda w: w.slot_figure("used")),
     ("slots.waiting", "{step}", "Steps that wait for a slot", lambda w: w.slot_figure("waiting")),
     ("waits.open", "{wait}", "Open questions and approvals", lambda w: w.waits(lambda each: each.number)),
     ("waits.oldest", "s", "Age of the oldest open question or approval", lambda w: w.waits(_age)),
-    ("writes.unknown", "{write}", "Writes whose outcome is unknown", Watched.unknown_writes),
+    ("writes.unknown", "{write}", "Writes whose outcome is unknown", WorkerGauges.unknown_writes),
 ]
 _meter = get_meter("perdure")
 for _name, _unit, _description, _read in _GAUGES:

@@ -1,10 +1,14 @@
 """Many streams share their commits, and many followers share their polls."""
 
 import asyncio
+import threading
 from collections import Counter
+from contextlib import contextmanager
+from itertools import count
 
 from perdure import Agent, Event, Run, ask_user
-from perdure.engine.client import following
+from perdure.engine.client import event_reader, following
+from perdure.engine.runtime import event_writer
 from perdure.messages import AssistantMessage
 from perdure.models import Model, Response
 from perdure.testing import ScriptedModel, call
@@ -49,6 +53,23 @@ def counting(monkeypatch, counts, owner, name):
     monkeypatch.setattr(owner, name, counted)
 
 
+@contextmanager
+def hanging_once(monkeypatch, owner, name):
+    """The first call goes through only when the block has ended."""
+    real, calls, has_ended = getattr(owner, name), count(), threading.Event()
+
+    def hanging(*arguments):
+        if next(calls) == 0:
+            has_ended.wait()
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, hanging)
+    try:
+        yield
+    finally:
+        has_ended.set()
+
+
 async def test_streams_cost_no_commit_and_no_describe_of_their_own_and_survive_a_failed_commit(
     perdure, monkeypatch
 ):
@@ -81,6 +102,11 @@ async def test_streams_cost_no_commit_and_no_describe_of_their_own_and_survive_a
         with monkeypatch.context() as patch:  # it commits, and the answer is lost
             patch.setattr(store.events, "add_to_runs", lambda pending: real(pending) and 1 / 0)
             await say("once ")
+        # A connection hangs, in the shared commit and then in the shared poll.
+        for module, name in [(event_writer, "add_to_runs"), (event_reader, "after_each")]:
+            with monkeypatch.context() as patch, hanging_once(patch, store.events, name):
+                patch.setattr(module, "TIMEOUT", 0.5)
+                await say(f"{name} ")
         await say(".")
 
         for run, (items, seen) in zip(runs, followers.items(), strict=True):

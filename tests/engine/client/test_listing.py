@@ -40,7 +40,7 @@ async def test_a_rare_status_is_found_without_asking_temporal_about_every_open_r
         asked, describe = [], Run.describe
         monkeypatch.setattr(Run, "describe", lambda run: asked.append(run.id) or describe(run))
         monkeypatch.setattr(listing, "PAGE", 3)
-        monkeypatch.setattr(listing, "FEW", 10)
+        monkeypatch.setattr(listing, "MAX_ASKED_DIRECTLY", 10)
         for status, wanted in expected.items():
             asked.clear()
             assert await ids(status) == wanted

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -32,6 +32,7 @@ async def test_a_worker_removes_idle_sessions_and_ended_runs_and_leaves_what_is_
             runs.get(reset.id), "failed"
         )  # as a reset leaves it: ended in the store, and open in Temporal
         assert len(runs.newest()) == 8
+        assert reset.id not in await client.prune(timedelta(), dry_run=True)
 
     async with perdure.client(agent, model=ScriptedModel(then=heard), retention_days=1e-9) as client:
         await eventually(lambda: len(runs.newest()) <= 3)
@@ -42,6 +43,21 @@ async def test_a_worker_removes_idle_sessions_and_ended_runs_and_leaves_what_is_
         assert await client.run(agent, "Again.", session="idle") == "Again."
         await (live := await client.get(live.id)).reply("Yes.")
         assert await live.result() == "Hi. Ask."
+
+
+async def test_a_run_whose_rollback_is_starting_stays_and_a_faulty_run_keeps_no_other(perdure, monkeypatch):
+    async with perdure.client(agent, model=ScriptedModel(then=heard)) as client:
+        for id in ("old", "reopened", "faulty"):
+            await (await client.start(agent, "Hi.", id=id)).workflow.result()
+        before, runs, is_open = datetime.now(UTC), client.app.store.runs, retention.is_open_in_temporal
+        runs.reopen(runs.get("reopened").uuid, runs.get("reopened").namespace)
+        monkeypatch.setattr(
+            retention,
+            "is_open_in_temporal",
+            lambda to, run: 1 / 0 if run.id == "faulty" else is_open(to, run),
+        )
+        assert await retention.remove_expired(client.connection, before) == 1
+        assert [run.id for run in runs.newest()] == ["faulty", "reopened"]
 
 
 async def test_a_message_that_arrives_as_its_session_is_removed_begins_a_new_conversation(

@@ -14,6 +14,7 @@ from perdure.telemetry import log
 from perdure.threads import in_thread
 
 INTERVAL = 0.04  # seconds
+TIMEOUT = 5  # seconds, so that one hung connection does not hold up every stream
 PIECES = (*STREAMED, "discard")
 
 
@@ -25,7 +26,7 @@ class Stream:
     flush: Callable[[], None]  # adds what the model has written to `work`
 
 
-class StreamWriter:
+class EventWriter:
     """It never waits for a run's lock, and never tries again. A stream that needs either saves itself."""
 
     def __init__(self, events: EventLog, announce: Callable[[Event], None]) -> None:
@@ -50,13 +51,14 @@ class StreamWriter:
     async def _serve(self) -> None:
         while self._streams:
             await asyncio.sleep(INTERVAL)
-            if due := [stream for stream in list(self._streams) if self._has_only_pieces(stream)]:
+            if due := [stream for stream in list(self._streams) if self._flush_or_release(stream)]:
                 async with AsyncExitStack() as locks:
                     for stream in due:
                         await locks.enter_async_context(stream.saving)
                     await self._store(due)
 
-    def _has_only_pieces(self, stream: Stream) -> bool:
+    def _flush_or_release(self, stream: Stream) -> bool:
+        """Whether the stream has pieces to store. One that has anything else to save is released."""
         try:
             stream.flush()
         except Exception:  # its step flushes again, and gets the error
@@ -74,7 +76,7 @@ class StreamWriter:
         for stream in streams:  # the branches of one run may stream at once
             pending.setdefault(stream.run, []).extend(stream.work.events)
         try:
-            stored = await in_thread(lambda: self._events.add_to_runs(pending))
+            stored = await asyncio.wait_for(in_thread(lambda: self._events.add_to_runs(pending)), TIMEOUT)
         except Exception as error:  # each step's own save then finds out whether the fault is its own
             log.debug("streams could not be stored together", reason=str(error))
             stored = {}
