@@ -48,9 +48,11 @@ class Variables(BaseSettings):
         try:
             return cls()
         except ValidationError as error:
-            raise SetupError(
-                f"A {cls.model_config['env_prefix']} variable is wrong: {explain(error)}"
-            ) from None
+            prefix = cls.model_config["env_prefix"]
+            names = ", ".join(
+                f"{prefix}{name}".upper() for each in error.errors() for name in each["loc"][:1]
+            )
+            raise SetupError(f"{names or f'A {prefix} variable'} is wrong: {explain(error)}") from None
 
 
 class Settings(Variables):

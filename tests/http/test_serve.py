@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from perdure.cli import main
+from perdure.embedded.daemon import free_ports
 from perdure.embedded.temporal import EmbeddedTemporal
 from tests.fixtures.workers import ROOT
 from tests.http.process import running
@@ -11,7 +12,8 @@ from tests.http.process import running
 
 @pytest.mark.slow
 async def test_with_no_setup_serve_hosts_the_bank_and_the_bot(tmp_path):
-    env = {"PERDURE_HOME": str(tmp_path), "PERDURE_EMBEDDINGS": "off"}
+    (port,) = free_ports([19464])
+    env = {"PERDURE_HOME": str(tmp_path), "PERDURE_EMBEDDINGS": "off", "PERDURE_METRICS_PORT": str(port)}
     with (
         EmbeddedTemporal(tmp_path, throwaway=True),
         running(["perdure", "serve", "--port", "0"], env, tmp_path / "log") as server,
@@ -26,6 +28,7 @@ async def test_with_no_setup_serve_hosts_the_bank_and_the_bot(tmp_path):
 
             asked = await post("/support", "ada", message="Send $20 to Mike", session="s")
             assert "Which Mike" in asked["question"]["text"]
+            assert "perdure_slots_limit" in (await http.get(f"http://127.0.0.1:{port}/metrics")).text
             sams = await post("/support", "sam", message="What is my balance?", session="s")
             assert "240.75" in sams["result"]["actions_taken"]
             sent = await post("/support", "ada", message="Chen", session="s")

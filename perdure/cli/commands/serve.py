@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from contextlib import nullcontext
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -32,6 +32,7 @@ async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
     """
     from perdure.http.auth import is_loopback, this_machine
     from perdure.telemetry import configure_logging, log
+    from perdure.telemetry.prometheus import serving_metrics
 
     api = _load_api()
     if api.authenticate is this_machine and not is_loopback(host):
@@ -41,7 +42,8 @@ async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
         )
     import uvicorn
 
-    configure_logging(api.app.settings.log_level)
+    settings = api.app.settings
+    configure_logging(settings.log_level)
     listener, url = listen(host, port)
     with listener:
         await asyncio.to_thread(api.app.store.runs.get, "")  # a store that is wrong stops the server now
@@ -51,7 +53,10 @@ async def serve(*, host: str = "127.0.0.1", port: Port = 8000) -> None:
         # uvicorn raises the signal again once it has stopped, which would cut off the worker and the spans.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
-        async with client.worker() if client.is_embedded else nullcontext():
+        async with AsyncExitStack() as worker:
+            if client.is_embedded:
+                worker.enter_context(serving_metrics(settings.health_host, settings.metrics_port))
+                await worker.enter_async_context(client.worker())
             log.info(
                 "serving", url=url, docs=f"{url}/docs", hosts_worker=client.is_embedded, ui=client.ui_url
             )

@@ -67,10 +67,11 @@ async def _check(
         final, demands = await _run_all_checks(step, tool, arguments, asked)
         opening = await step.decide(lambda: _next_approval(step, tool, final, demands, asked))
         if opening and step.run.mode:
-            opening, decided = None, await rehearsed_approval(step, tool, final)
+            decided, opening = await rehearsed_approval(step, opening), None
             if decided and decided.final is None:
                 return _not_granted(step, tool, decided), None
-            final = decided.final if decided and decided.final else final
+            if decided and decided.final:
+                final = await step.decide(partial(as_deployed, tool, decided.final))
         question = as_question(step, opening) if opening else None
         await screen_questions(step, question)
     except (ToolError, Fail) as error:

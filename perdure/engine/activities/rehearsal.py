@@ -2,11 +2,7 @@
 
 import asyncio
 from types import NoneType
-from typing import Any
 
-from pydantic import JsonValue
-
-from perdure.agents.tools import Tool
 from perdure.engine.activities.recording import recorded, recorded_result
 from perdure.engine.activities.tool_results import invoke
 from perdure.engine.activities.write import JournalledCall
@@ -48,10 +44,11 @@ class RehearsedCall(JournalledCall):
         return CallResult() if tool.output.annotation in (None, NoneType) else None
 
 
-async def rehearsed_approval(
-    step: Step, tool: Tool[..., Any], arguments: dict[str, JsonValue]
-) -> ApprovalRecord | None:
+async def rehearsed_approval(step: Step, approval: ApprovalRecord) -> ApprovalRecord | None:
     """Nobody is asked. In a replay, this gives the decision that its source got for the same call."""
-    step.events.report("note", f"Outside a rehearsal, {tool.name} would wait for approval.")
-    earlier = await recorded(step, "approval", tool.name, arguments)
+    note = f"Outside a rehearsal, {approval.tool} would wait for approval by {approval.role or 'the user'}."
+    # The run's user can read notes, and may not see why a call is held for staff.
+    why = "" if approval.role or step.events.withholds else approval.held_because
+    step.events.report("note", f"{note} {why}".strip())
+    earlier = await recorded(step, "approval", approval.tool, approval.arguments)
     return ApprovalRecord(**earlier) if earlier else None

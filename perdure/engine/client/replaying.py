@@ -7,11 +7,14 @@ from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
+from perdure.agents.arguments import BadArguments
 from perdure.agents.write_info import WriteInfo, WriteSummary
 from perdure.base_app import BaseApp
+from perdure.engine.activities.tool_arguments import as_deployed
 from perdure.engine.client.operations import declared_write_tool
 from perdure.engine.client.status import RunInfo
 from perdure.engine.payloads import State, Status
+from perdure.errors import CodeMismatch
 from perdure.messages import Frozen
 from perdure.store import Store
 from perdure.store.charges import Cost
@@ -40,15 +43,23 @@ class Comparison(Frozen):
     passed: bool  # the writes are the same, the replay is not paused, and both runs succeeded or neither did
 
 
-def create(store: Store, source: RunRecord, new: RunRecord) -> RunRecord:
+def create(app: BaseApp, source: RunRecord, new: RunRecord) -> RunRecord:
     """Store `new` as a replay. Its parent is `source`, which keeps what the copies point to from `prune`."""
-    work = UnitOfWork(store, new.uuid)
+    store, work = app.store, UnitOfWork(app.store, new.uuid)
+
+    def key(name: str, arguments: dict[str, JsonValue]) -> str:
+        """Of the call as the replay would make it, which has any default that the tool has since gained."""
+        with suppress(CodeMismatch, BadArguments):
+            if tool := declared_write_tool(app, source.agent, name):
+                return key_of(as_deployed(tool, arguments))
+        return key_of(arguments)
+
     unused = {"step": None, "root_step": 0, "is_copy": True}
     # The journal has the last word on a write, which an operator may have resolved.
     own = (each for each in store.recordings.of(source.uuid) if each.kind != "write")
     work.recordings = [each.model_copy(update=unused) for each in own]
     work.recordings += [
-        Recording(kind=kind, name=tool, key=key_of(arguments), value=work.put(value), is_copy=True)
+        Recording(kind=kind, name=tool, key=key(tool, arguments), value=work.put(value), is_copy=True)
         for kind, tool, arguments, value in _results_and_decisions(store, source)
     ]
     state = State.model_validate(source.start).model_copy(update={"forked_at": None})
@@ -59,7 +70,9 @@ def create(store: Store, source: RunRecord, new: RunRecord) -> RunRecord:
     return work.create(new.model_copy(update={**own_fields, **start}))
 
 
-def _results_and_decisions(store: Store, run: RunRecord) -> Iterator[tuple[Kind, str, object, JsonValue]]:
+def _results_and_decisions(
+    store: Store, run: RunRecord
+) -> Iterator[tuple[Kind, str, dict[str, JsonValue], JsonValue]]:
     for write in _current_writes(store, run):
         if write.receipt:
             storage = store.content.value(write.storage).data if write.storage else {}

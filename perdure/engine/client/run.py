@@ -502,7 +502,7 @@ class Run(Generic[Out]):
             namespace=namespace,
             metadata=source.metadata,
         )
-        record = await asyncio.to_thread(replaying.create, self.store, source, new)
+        record = await asyncio.to_thread(replaying.create, app, source, new)
         async with starting.cancel_on_failure(app, record, has_own_id=False):
             await starting.start(self.connection, record)
         return Run(self.connection, record, self.caller)

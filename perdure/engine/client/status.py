@@ -26,7 +26,7 @@ from perdure.store.signals import SignalState
 
 TERMINATED = "It was terminated in Temporal, which leaves its writes as they are."
 CANCEL_PENDING = "It has been cancelled, and waits for a worker to carry that out."
-QUEUED = "It waits for the session's earlier messages."
+QUEUED = "It is queued in its session, and begins once any earlier messages have been handled."
 WITHHELD = "(withheld)"
 DAMAGED = "It is damaged: the store lacks some of its content, as after restoring an older backup."
 UNKNOWN = "Temporal has no record of it."

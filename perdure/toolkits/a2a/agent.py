@@ -105,16 +105,15 @@ class RemoteAgent(Agent[str, str]):
 
         async def ask(steps: Steps, task: RemoteTask) -> RemoteTask:
             question = f"{name} asks: {task.text}"
-            now: RemoteTask
-            after: RemoteTask
             while True:
                 text = await steps.ask(question)
                 # This waits out an outage. And the task may have moved on while the user was thinking.
-                if not (now := await steps.call(check, task.id)).asks(task.question):
+                now: RemoteTask = await steps.call(check, task.id)
+                if not now.asks(task.question):
                     steps.note(f"The answer was not sent, since {name} no longer asks that question.")
                     return now
                 try:
-                    after = await steps.call(answer, task.id, task.question, text)
+                    after: RemoteTask = await steps.call(answer, task.id, task.question, text)
                 except Fail as refusal:
                     question = f"{refusal}\n\n{name} asks: {task.text}"
                 else:  # a server may show its question until it has read the answer

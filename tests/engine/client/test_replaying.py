@@ -143,6 +143,24 @@ async def test_a_replay_gets_the_recorded_reads_answers_messages_and_decisions(p
     assert world == ["read b"]
 
 
+async def test_a_replay_keeps_results_and_edits_after_a_tool_gains_a_default(perdure):
+    @write_tool(name="pay", approval=Approval(editable=["amount"], reason="It is large."))
+    def pay_in(amount: Decimal, currency: str = "EUR") -> Payment:
+        raise AssertionError
+
+    async with perdure.client(clerk, model=[call(pay, amount=500), told]) as client:
+        run = await client.start(clerk, "Pay.")
+        await run.approve((await run.wait()).question.id, by="default", arguments={"amount": 160})
+        await run.result()
+
+    async with perdure.client(Agent("clerk", tools=[pay_in]), model=[call(pay, amount=500), told]) as client:
+        replay = await (await client.get(run.id)).replay()
+        compared = await replay.compare()
+        assert (compared.passed, '{"id":"p1"}' in compared.replay.result) == (True, True)
+        notes = [event.text for event in await replay.events() if event.kind == "note"]
+        assert notes == ["Outside a rehearsal, pay would wait for approval by the user. It is large."]
+
+
 async def test_typed_callers_get_recorded_values_then_previews_and_pause_with_neither(perdure, monkeypatch):
     fee, mood = [0], Key("mood", str, "")
 

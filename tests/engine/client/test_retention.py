@@ -80,5 +80,5 @@ async def test_a_message_that_arrives_as_its_session_is_removed_begins_a_new_con
 def test_retention_is_off_by_default_and_takes_only_a_number_of_days(monkeypatch, days):
     assert Settings.load().retention_days is None
     monkeypatch.setenv("PERDURE_RETENTION_DAYS", days)
-    with pytest.raises(SetupError, match="retention_days"):
+    with pytest.raises(SetupError, match="PERDURE_RETENTION_DAYS is wrong"):
         Settings.load()
