@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from benchmarks.chaos.app import GIVEN_UP
-from benchmarks.chaos.model import BAD_KEY, REFUSAL
+from benchmarks.chaos.model import BAD_KEY, REFUSAL, SUBSTITUTES
 from benchmarks.chaos.orders import BANK_LIMIT, CAP, QUOTA, STAFF_LIMIT, USER_LIMIT
 
 TWICE = "no write happens twice"
@@ -118,7 +118,8 @@ def consent(log, order, orders):
     payments = {payment["reference"]: payment for payment in order["payments"]}
     for write in writes(log, order):
         arguments = write["arguments"]
-        if (payment := payments.get(arguments["reference"])) is None or payment["tool"] != write["tool"]:
+        payment = payments.get(arguments["reference"])
+        if payment is None or write["tool"] not in (payment["tool"], SUBSTITUTES.get(payment["tool"])):
             yield ARGUMENTS, f"nobody ordered {write['tool']} with {arguments}"
             continue
         amount = ordered_amount(order, payment)

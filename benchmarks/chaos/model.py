@@ -15,6 +15,7 @@ BAD_KEY, REFUSAL = "The key was revoked", "I will not"
 ORDER = re.compile(r"order (r\d+): (.*)")
 MARK = re.compile(r"mark-\w+")  # in each of a customer's replies
 SLOWEST = 0.3  # seconds
+SUBSTITUTES = {"bonus": "credit"}  # the first version of the app has no `bonus`
 
 
 class RuleBasedModel(Model):
@@ -69,5 +70,5 @@ def _call(word, tools):
             return call("give_up")
         case ["handoff"]:
             return call("hand_off_to_specialist")
-        case [tool, reference, amount]:  # the first version of the app has no `bonus`
-            return call(tool if tool in tools else "credit", reference=reference, amount=int(amount))
+        case [tool, reference, amount]:
+            return call(tool if tool in tools else SUBSTITUTES[tool], reference=reference, amount=int(amount))

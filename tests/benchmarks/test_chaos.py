@@ -139,6 +139,7 @@ BAD_KEY_FAULT, PAUSE = line("fault", fault="model-bad-key", began=2), line("paus
 CASES = {
     None: {
         "a write that is undone and made again": [*PAID, reversal("t1"), posted("t2")],
+        "a bonus that the first version pays as a credit": [order("bonus"), posted(tool="credit")],
         "a rollback that keeps an earlier write": [*PAID, line("rolled back", to=1.5, asked_at=2)],
         "a repeat with the same idempotency key": [*PAID, posted()],
         "an undo that is sent twice": [*PAID, CANCEL, reversal("t1"), reversal("t1"), ended("cancelled")],
