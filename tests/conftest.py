@@ -14,6 +14,8 @@ gc.set_threshold(50_000, 20, 20)  # the default spends a twentieth of the suite'
 
 # So that no long file is left to run alone at the end.
 LONGEST = (
+    "test_upgrade",
+    "test_agentdojo",
     "test_outages",
     "test_chaos",
     "test_every_kind",
