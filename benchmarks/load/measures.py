@@ -42,13 +42,12 @@ class Stand:
 
     async def start_worker(self) -> psutil.Process:
         settings = self.client.app.settings
-        process = await self.rig.spawn(
-            [sys.executable, "-m", "benchmarks.load.app"],
-            self.rig.folder,
-            OPENAI_BASE_URL=self.model.url,
-            PERDURE_HOME=str(settings.home),
-            PERDURE_HEARTBEAT_INTERVAL=str(settings.heartbeat_interval),
-        )
+        env = {
+            "OPENAI_BASE_URL": self.model.url,
+            "PERDURE_HOME": str(settings.home),
+            "PERDURE_HEARTBEAT_INTERVAL": str(settings.heartbeat_interval),
+        }
+        process = await self.rig.spawn([sys.executable, "-m", "benchmarks.load.app"], self.rig.folder, env)
         print(f"worker {process.pid} in {self.rig.folder}", file=sys.stderr)
         await self.client.run("chat", prompt("warm", 0))
         self.model.calls.clear()

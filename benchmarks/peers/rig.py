@@ -35,6 +35,9 @@ FOREIGN = (
     "OTEL_",
 )
 
+Command = Sequence[str | Path]
+Env = Mapping[str, str]
+
 
 class Failed(Exception):
     """A run did not do its job. The table says so in place of a figure."""
@@ -55,22 +58,21 @@ class Rig:
     temporal: Client
     server: psutil.Process
     model: httpx.AsyncClient
-    env: Mapping[str, str]
+    env: Env
     cleanup: AsyncExitStack
 
     async def calls(self, task: Task) -> list[Call]:
         return [Call(**call) for call in (await self.model.get(f"/seen/{task.id}")).json()]
 
-    async def spawn(self, command: Sequence[str | Path], folder: Path, **env: str) -> Process:
-        return await spawn(self.cleanup, command, folder, {**self.env, **env})
+    async def spawn(self, command: Command, folder: Path, env: Env, *, piped: bool = False) -> Process:
+        return await spawn(self.cleanup, command, folder, {**self.env, **env}, piped=piped)
 
 
-async def spawn(
-    cleanup: AsyncExitStack, command: Sequence[str | Path], folder: Path, env: Mapping[str, str]
-) -> Process:
+async def spawn(cleanup: AsyncExitStack, command: Command, folder: Path, env: Env, *, piped: bool) -> Process:
+    """Its output goes to a log unless it is `piped`, since a pipe that nobody reads would block it."""
     with (folder / "log.txt").open("a") as log:
         process = await asyncio.create_subprocess_exec(
-            *command, cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=log
+            *command, cwd=folder, env=env, stdin=PIPE, stdout=PIPE if piped else log, stderr=log
         )
     cleanup.push_async_callback(kill, process)
     return process
@@ -104,7 +106,9 @@ async def rigged() -> AsyncIterator[Rig]:
         env |= {"PYTHONPATH": str(ROOT), "TEMPORAL_ADDRESS": server.address, "no_proxy": "127.0.0.1"}
         env |= {"PERDURE_CACHE": str(cache_folder())}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
-        model = await spawn(cleanup, [sys.executable, "-m", "benchmarks.peers.model"], folder, env)
+        model = await spawn(
+            cleanup, [sys.executable, "-m", "benchmarks.peers.model"], folder, env, piped=True
+        )
         assert model.stdout
         url = f"http://127.0.0.1:{int(await model.stdout.readline())}"
         env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "none"}

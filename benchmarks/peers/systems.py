@@ -9,16 +9,14 @@ import sys
 from abc import ABC, abstractmethod
 from asyncio.subprocess import Process
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
-from pathlib import Path
 from unittest.mock import patch
 
 import psutil
 from temporalio.client import WorkflowFailureError
 
-from benchmarks.peers.rig import PATIENCE, Failed, Rig
+from benchmarks.peers.rig import PATIENCE, Command, Failed, Rig
 from benchmarks.peers.venvs import python_for
 from benchmarks.peers.workers import perdure
 from benchmarks.peers.workload import ANSWER, PAGE_BYTES, Task
@@ -36,6 +34,8 @@ class RunFailed(Failed):
 
 
 class System(ABC):
+    is_piped = False  # whether its worker answers on standard output
+
     def __init__(self, name: str, rig: Rig) -> None:
         self.name, self.rig = name, rig
         self.folder = rig.folder / name
@@ -57,9 +57,9 @@ class System(ABC):
         self.worker = psutil.Process(self.process.pid)
         print(f"{self.name}: worker {self.process.pid} in {self.folder}", file=sys.stderr)
 
-    async def spawn(self, command: Sequence[str | Path], **env: str) -> Process:
+    async def spawn(self, command: Command, **env: str) -> Process:
         own = {"TASK_QUEUE": self.name, "PERDURE_TASK_QUEUE": self.name, "PERDURE_HOME": str(self.folder)}
-        return await self.rig.spawn(command, self.folder, **own | self.env | env)
+        return await self.rig.spawn(command, self.folder, own | self.env | env, piped=self.is_piped)
 
     async def run(self, task: Task) -> None:
         await self.start(task)
@@ -155,6 +155,8 @@ class Perdure(OnTemporal):
 
 
 class LangGraph(System):
+    is_piped = True
+
     async def boot(self) -> None:
         await super().boot()
         self.answers: defaultdict[str, asyncio.Future[str]] = defaultdict(asyncio.Future)

@@ -21,7 +21,7 @@ async def measure(rig: Rig, names: Sequence[str], repeats: int, _: int) -> list[
     async def take() -> Sample:
         task, launched = Task(1, "ask_user"), time.time()
         command = [sys.executable, ROOT / "starter.py", "run", "bank_support", task.prompt, "--id", task.id]
-        process = await rig.spawn([str(word) for word in command], rig.folder, **env)
+        process = await rig.spawn([str(word) for word in command], rig.folder, env, piped=True)
         assert process.stdout
         try:
             await asyncio.wait_for(process.stdout.readuntil(HEADING), PATIENCE)
