@@ -36,6 +36,7 @@ async def serve(workflow: type, plugins: Sequence[Any], options: dict[str, Any])
         "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),  # leave a dead worker sooner
         "max_concurrent_activities": SLOTS,
         "max_concurrent_local_activities": SLOTS,
+        "max_concurrent_workflow_tasks": SLOTS,  # a local activity holds its workflow task open
     }
     gc.freeze()
     await Worker(client, task_queue=os.environ["TASK_QUEUE"], workflows=[workflow], **tuning | options).run()
