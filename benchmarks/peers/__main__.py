@@ -35,7 +35,7 @@ class Measure:
 RACERS = ("perdure", "perdure-local", "bare", *TEMPORAL_PEERS, "langgraph")
 RETRYING = ("bare", "pydantic-ai", "openai-agents")
 VICTIMS = ("perdure", *RETRYING, *(f"{name}-once" for name in RETRYING), "langgraph")
-TALKERS = ("perdure", *STREAMING_PEERS, "pydantic-ai", "openai-agents-local")
+TALKERS = ("perdure", "perdure-tuned", *STREAMING_PEERS, "pydantic-ai", "openai-agents-local")
 MEASURES = {
     # Apart, since bare Temporal runs slower among the peers, which would flatter Perdure.
     "floor": Measure("{:,} turns beside empty activities", turns.measure, ["perdure", "bare"], 15, 100),

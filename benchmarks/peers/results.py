@@ -22,6 +22,7 @@ STREAMING_PEERS = ("pydantic-ai-stream", "openai-agents-stream")
 LABELS = {
     "perdure": "Perdure",
     "perdure-local": "Perdure, local tool",
+    "perdure-tuned": "Perdure, 10 s heartbeats",
     "bare": "Bare Temporal",
     "bare-once": "Bare Temporal, one attempt",
     "pydantic-ai": "pydantic-ai",

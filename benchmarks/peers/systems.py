@@ -22,7 +22,7 @@ from benchmarks.peers.workers import perdure
 from benchmarks.peers.workload import ANSWER, PAGE_BYTES, Task
 from perdure import Client, Settings
 
-VARIANT = re.compile(r"-(local|once|stream)$")  # becomes a flag of the worker
+VARIANT = re.compile(r"-(local|once|stream|tuned)$")  # becomes a flag of the worker
 
 
 class Paused(Failed):

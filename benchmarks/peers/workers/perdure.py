@@ -1,4 +1,8 @@
-"""Perdure with its defaults and its SQLite store. With `--local`, the read tool is a local activity."""
+"""Perdure with its defaults and its SQLite store.
+
+With `--local`, the read tool is a local activity. With `--tuned`, heartbeats are 10 s apart, as the manual
+advises for many slow steps.
+"""
 
 import sys
 
@@ -22,7 +26,9 @@ def build(*, local: bool = False, settings: Settings | None = None) -> App:
     return App(agents, settings=settings)
 
 
-app = build(local="--local" in sys.argv)
+app = build(
+    local="--local" in sys.argv, settings=Settings(heartbeat_interval=10) if "--tuned" in sys.argv else None
+)
 
 if __name__ == "__main__":
     app.host()
