@@ -1,10 +1,12 @@
 """Following a run, and waiting for it. Its events come from the store, and its status from Temporal."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
+from weakref import WeakSet
 
 from temporalio.client import WorkflowHandle, WorkflowHistoryEventFilterType
 
@@ -18,7 +20,9 @@ from perdure.store.events import PAGE, Cursor
 from perdure.store.runs import RunRecord
 
 SLOWEST_POLL, BUSY_POLL = 0.5, 1.0  # seconds between two looks at the status
+LOOKS_A_SECOND = 40  # for all the followers in a process, apart from looks that an event calls for
 BUSY = (*STREAMED, "discard", "model_called", "tool_called", "tool_returned")
+ROUTINE = (*BUSY, "run_started", "node_started", "node_ended", "model_replied", "note")
 
 
 class Followed(Protocol):
@@ -33,44 +37,72 @@ class Followed(Protocol):
     async def events(self, after: int = 0) -> list[Event]: ...
 
 
+class StatusTimer:
+    """When a follower next asks for the status: soon after an event that may change it, then ever less often.
+
+    Followers share a limit, or those of an overloaded worker's silent runs would add to the load.
+    """
+
+    _in_use: ClassVar[WeakSet["StatusTimer"]] = WeakSet()
+
+    def __init__(self) -> None:
+        self.delay = POLL
+        self.last_event_at = self._due = time.monotonic()
+        self._earliest = self._changed_at = -math.inf
+        self._in_use.add(self)
+
+    def seconds_left(self) -> float:
+        return max(self._due, self._earliest) - time.monotonic()
+
+    def saw(self, event: Event, shown: RunStatus | None) -> None:
+        self.last_event_at = now = time.monotonic()
+        if _shows_work(event, shown):
+            self.delay, self._due = SLOWEST_POLL, now + BUSY_POLL
+        elif event.kind not in STREAMED:
+            self.delay, self._due = POLL, now + POLL
+        if event.kind not in ROUTINE:
+            self._earliest = self._changed_at = now
+
+    def looked(self) -> None:
+        now = time.monotonic()
+        self.delay, self._due = _longer(self.delay), now + self.delay
+        self._earliest = now + min(len(self._in_use) / LOOKS_A_SECOND, now - self._changed_at)
+
+
 async def follow(run: Followed, after: int, to_end: bool) -> AsyncIterator[Event | RunStatus]:
-    """It asks for the status soon after each event that may have changed it, and then ever less often."""
-    uuid, log = run.record.uuid, run.store.events
+    uuid, log, timer = run.record.uuid, run.store.events, StatusTimer()
     shown: RunStatus | None = None
-    is_behind, delay = True, POLL
-    due = last_event_at = time.monotonic()
+    is_behind = True
     while True:
         try:
             if is_behind:
                 events = await asyncio.to_thread(log.after, uuid, after)
-            elif shown and shown.is_at_rest and time.monotonic() > last_event_at + BUSY_POLL:
-                await asyncio.sleep(due - time.monotonic())  # it may rest for days, so this polls slowly
+            elif shown and shown.is_at_rest and time.monotonic() > timer.last_event_at + BUSY_POLL:
+                await asyncio.sleep(min(timer.seconds_left(), SLOWEST_POLL))  # it may rest for days
                 events = await next_events(log, Cursor(uuid, after), 0)
             else:
-                events = await next_events(log, Cursor(uuid, after), due - time.monotonic())
+                events = await next_events(log, Cursor(uuid, after), timer.seconds_left())
             is_behind = len(events) == PAGE
             for event in events:
                 yield event
-                after, last_event_at = event.number, time.monotonic()
-                if _shows_work(event, shown):
-                    delay, due = SLOWEST_POLL, last_event_at + BUSY_POLL
-                elif event.kind not in STREAMED:
-                    delay, due = POLL, last_event_at + POLL
-            if is_behind or time.monotonic() < due:
+                after = event.number
+                timer.saw(event, shown)
+            if is_behind or timer.seconds_left() > 0:
                 continue
             status = await run.status_without_writes()
-            delay, due = _longer(delay), time.monotonic() + delay
+            timer.looked()
             if status.is_current and status != shown:
                 for event in await run.events(after):  # those that led to it
                     yield event
-                    after, delay, due = event.number, POLL, time.monotonic() + POLL
+                    after = event.number
+                    timer.saw(event, None)
                 yield (await asyncio.to_thread(with_writes, run.store, [status]))[0]
                 shown = status
                 if status.has_ended or (status.is_at_rest and not to_end):
                     return
         except Unreachable:
-            await asyncio.sleep(delay)
-            delay = _longer(delay)
+            timer.looked()
+            await asyncio.sleep(timer.delay)
 
 
 def _shows_work(event: Event, shown: RunStatus | None) -> bool:

@@ -137,3 +137,21 @@ async def test_a_question_is_shown_while_a_branch_beside_it_streams(perdure):
         talking.cancel()
         model.words.append(".")
         assert last.question.text == "?"
+
+
+async def test_followers_of_silent_runs_share_a_limit_and_still_see_the_end_at_once(perdure, monkeypatch):
+    monkeypatch.setattr(following, "LOOKS_A_SECOND", STREAMS / 600)  # each may look every ten minutes
+    model, counts = Dictated(), Counter()
+    agent = Agent("a", model=model)
+
+    async def last_of(run):
+        return [item async for item in run.follow()][-1]
+
+    async with perdure.client(agent) as client:
+        runs = [await client.start(agent, "Talk.") for _ in range(STREAMS)]
+        counting(monkeypatch, counts, Run, "describe")
+        ends = asyncio.gather(*map(last_of, runs))
+        await asyncio.sleep(3 * following.BUSY_POLL)
+        assert counts["describe"] <= STREAMS
+        model.words.append(".")
+        assert [status.status for status in await asyncio.wait_for(ends, 60)] == ["succeeded"] * STREAMS
