@@ -43,7 +43,7 @@ MEASURES = {
     "local": Measure("{:,} turns", turns.measure, ["perdure-local", "langgraph"], 3, 200),
     "long": Measure("{:,} turns with a window", long.measure, ["perdure"], 1, 2000),
     "crowd": Measure("{:,} runs at once", crowd.measure, RACERS, 5, 50),
-    "streams": Measure("{:,} streaming conversations", streams.measure, TALKERS, 1, 200),
+    "streams": Measure("{:,} streaming conversations", streams.measure, TALKERS, 3, 200),
     "waiting": Measure("{:,} waiting runs", waiting.measure, ["perdure"], 15, 10_000),
     "crash": Measure("Kill -9 inside a transfer", crash.measure, VICTIMS, 1),
     "start": Measure("A warm `starter.py run`", start.measure, ["perdure"], 5),

@@ -50,7 +50,7 @@ def lead_over(*peers: str) -> Values:
 
 
 def lead_in_rate(result: Result) -> list[float]:
-    ratios = (result.ratios("perdure", peer, TURN_RATE) for peer in STREAMING_PEERS)
+    ratios = (result.ratios("perdure-tuned", peer, TURN_RATE) for peer in STREAMING_PEERS)
     return min(filter(None, ratios), key=median, default=[])
 
 
@@ -64,8 +64,8 @@ HEADLINES = [
     Headline("long", "growth of the worker", of("perdure", GROWTH), " MB"),
     Headline("crowd", "runs a second against bare Temporal", ratio("perdure", "bare", RATE)),
     Headline("streams", "turns a second against the best streaming peer", lead_in_rate),
-    Headline("streams", "a token's delay, 95th percentile", of("perdure", TOKEN_DELAY), " ms"),
-    Headline("streams", TRANSACTIONS, of("perdure", TRANSACTIONS), ""),
+    Headline("streams", "a token's delay, 95th percentile", of("perdure-tuned", TOKEN_DELAY), " ms"),
+    Headline("streams", TRANSACTIONS, of("perdure-tuned", TRANSACTIONS), ""),
     Headline("waiting", "worker memory", of("old", MEMORY), " MB"),
     Headline("waiting", "reply to a recent run, against idle", ratio("recent", "idle", DELAY)),
     Headline("waiting", "reply to an old run, against idle", ratio("old", "idle", DELAY)),

@@ -21,7 +21,7 @@ from benchmarks.peers.systems import Perdure, System, system
 from benchmarks.peers.workload import Task
 from tests.fixtures.databases import Postgres
 
-REPLY, WARM_UP, WINDOW = 5, 10, 20  # seconds
+REPLY, WARM_UP, WINDOW = 5, 20, 60  # seconds; overloaded conversations move in waves of about 20
 TURNS = 100  # more than the time allows
 SENT_AT = re.compile(rb"(\d{10}\.\d{6}) ")
 
