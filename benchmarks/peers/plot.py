@@ -10,7 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.peers.report import number
-from benchmarks.peers.results import DATABASE, DELAY, HISTORY, LABELS, MEMORY, RATE, TURN, Result, load
+from benchmarks.peers.results import (
+    DATABASE,
+    DELAY,
+    HISTORY,
+    LABELS,
+    MEMORY,
+    RATE,
+    TURN,
+    TURN_RATE,
+    Result,
+    load,
+)
 
 OURS, FLOOR, PEER = "#2563eb", "#c3c8d0", "#7b8494"
 
@@ -52,7 +63,7 @@ PANELS: list[tuple[str, Callable[[Axes, Result], None]]] = [
     ("turns", partial(bars, figures=[TURN], label="ms a turn (less is better)")),
     ("turns", partial(bars, figures=[HISTORY, DATABASE], label="MB in history and database", scale=0.001)),
     ("crowd", partial(bars, figures=[RATE], label="runs a second (more is better)")),
-    ("local", partial(bars, figures=[TURN], label="ms a turn (less is better)")),
+    ("streams", partial(bars, figures=[TURN_RATE], label="turns a second (more is better)")),
     ("long", course),
     ("waiting", partial(bars, figures=[DELAY], label="ms from a reply to the next step")),
 ]
