@@ -124,6 +124,7 @@ async def test_a_wait_times_out_and_show_says_when_a_sleep_ends(perdure):
         run = await client.start(agent, "")
         info = await until(run, lambda info: info.sleeps_until)
         assert timedelta(days=1) < info.sleeps_until - datetime.now(UTC) <= timedelta(days=2)
+        info = await run.show()  # the last one may have read the notes just before the sleep began
         assert info.notes == ("wait_for_Parcel: No signal came in time.",)
         await run.cancel()
         assert (await run.wait(to_end=True)).sleeps_until is None
