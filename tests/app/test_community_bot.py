@@ -96,11 +96,11 @@ def test_an_answer_that_the_moderation_model_flags_is_replaced(perdure, monkeypa
 async def test_a_flagged_reply_in_mid_run_fails_the_run_and_undoes_its_rsvp(perdure):
     async def think(request):
         assert going() == ["jazz"]
-        await (await client.get("r")).reply(THREAT)
+        await (await client.get("flagged")).reply(THREAT)
         return call("recent_messages")
 
     async with perdure.client(community_bot, model=[call("rsvp", event_id="jazz"), think]) as client:
-        info = await (await client.start(community_bot, "Sign me up for jazz", id="r")).wait()
+        info = await (await client.start(community_bot, "Sign me up for jazz", id="flagged")).wait()
     assert info.reason == "Moderation flagged the reply for violence."
     assert ([write.state for write in info.writes], going()) == (["undone"], [])
 

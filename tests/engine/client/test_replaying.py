@@ -81,7 +81,7 @@ async def test_a_rehearsal_calls_no_write_or_undo_whatever_middleware_sub_agents
 
     boss = Agent("boss", tools=[pay, clerk.as_tool()], middleware=[Stubborn()])
     async with perdure.client(boss, model=ScriptedModel(then=pays_once)) as client:
-        run = await client.start(boss, "Pay.", rehearse=True, id="r")
+        run = await client.start(boss, "Pay.", rehearse=True, id="rehearsal")
         info = await run.wait()
         assert (info.status, info.is_rehearsal, info.approvals) == ("failed", True, ())
         assert [write.state for write in info.writes] == ["rehearsed", "rehearsed"]
@@ -89,7 +89,7 @@ async def test_a_rehearsal_calls_no_write_or_undo_whatever_middleware_sub_agents
         assert {write.state for write in (await run.wait()).writes} == {"rehearsed"}
         assert {write.state for write in (await (await run.fork(1)).wait()).writes} == {"rehearsed"}
         with pytest.raises(InputError, match="taken by a rehearsal"):
-            await client.start(boss, "Pay.", id="r")
+            await client.start(boss, "Pay.", id=run.id)
     assert world == []
 
 

@@ -292,9 +292,9 @@ async def test_branches_that_were_opened_without_a_group_finish(perdure, visit, 
     with monkeypatch.context() as as_released:
         as_released.setattr(workflow, "patched", lambda id: False)
         async with perdure.client(agent, history_events=10) as client:
-            ids = await questions(await client.start(agent, ["Oslo", "Rome"], id="old"), 2)
+            ids = await questions(await client.start(agent, ["Oslo", "Rome"], id="ungrouped"), 2)
     async with perdure.client(agent) as client:
-        run = await client.get("old")
+        run = await client.get("ungrouped")
         for text, id in ids.items():
             await run.reply(text[0], question_id=id)
         assert (await run.result(), sorted(effects)) == (["O", "R"], ["Oslo", "Rome"])
